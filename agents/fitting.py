@@ -1,0 +1,97 @@
+"""Adam steps on a `Network`'s flat weights, in torch."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.optim.adam import adam
+
+from agents.network import Floats, Network
+from agents.protocol import Arrays
+
+# Networks this small only lose time to threads, and one thread keeps lockstep runs repeatable.
+torch.set_num_threads(1)
+
+Loss = Callable[[torch.Tensor], tuple[float, torch.Tensor]]
+"""Maps a batch's outputs to the loss and to its gradient with respect to those outputs."""
+
+
+def smooth_l1(outputs: torch.Tensor, chosen: torch.Tensor, targets: torch.Tensor,
+              counted: torch.Tensor) -> tuple[float, torch.Tensor]:
+    """A `Loss` on the `chosen` columns [batch, picks], each weighted by `counted`."""
+    errors = outputs.gather(1, chosen) - targets
+    slopes = errors.clamp(-1, 1)
+    weighted = slopes * counted / errors.numel()
+    loss = (weighted * (errors - 0.5 * slopes)).sum()
+    return float(loss), torch.zeros_like(outputs).scatter_add_(1, chosen, weighted)
+
+
+class Fitter:
+    """Owns the weights being trained.
+
+    The backward pass is written out: autograd's bookkeeping costs more than these layers do.
+    """
+
+    def __init__(self, network: Network, weights: Floats, learning_rate: float) -> None:
+        self.network = network
+        self.learning_rate = learning_rate
+        self._weights = torch.tensor(weights)
+        self._gradient = torch.zeros_like(self._weights)
+        self._mean = torch.zeros_like(self._weights)
+        self._square = torch.zeros_like(self._weights)
+        self._steps = torch.zeros(())
+        self._layers = network.layers(self._weights)
+        self._layer_gradients = network.layers(self._gradient)
+
+    def weights(self) -> Floats:
+        """A copy that later steps leave alone."""
+        return self._weights.numpy().copy()
+
+    def outputs(self, inputs: Floats, weights: Floats) -> torch.Tensor:
+        """A batch's outputs under other `weights`, such as a target network's."""
+        return _activations(self.network.layers(torch.from_numpy(weights)), inputs)[-1]
+
+    def step(self, inputs: Floats, loss: Loss) -> float:
+        """One update. Raises FloatingPointError, and changes nothing, if the loss is not finite."""
+        *activations, outputs = _activations(self._layers, inputs)
+        value, slope = loss(outputs)
+        if not np.isfinite(value):
+            raise FloatingPointError("the training loss is not finite")
+        for layer in reversed(range(len(self._layers))):
+            matrix_gradient, bias_gradient = self._layer_gradients[layer]
+            torch.mm(activations[layer].T, slope, out=matrix_gradient)
+            torch.sum(slope, 0, out=bias_gradient)
+            if layer:
+                slope = torch.mm(slope, self._layers[layer][0].T).mul_(activations[layer].sign())
+        # The moments of silent units decay into denormals, which are many times slower.
+        torch.set_flush_denormal(True)
+        adam(
+            [self._weights], [self._gradient], [self._mean], [self._square], [], [self._steps],
+            fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=self.learning_rate,
+            weight_decay=0.0, eps=1e-8, maximize=False,
+        )  # fmt: skip
+        torch.set_flush_denormal(False)
+        return value
+
+    def state(self) -> Arrays:
+        return {name: tensor.numpy().copy() for name, tensor in self._tensors().items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state[name]).reshape(tensor.shape))
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        return {
+            "weights": self._weights,
+            "mean": self._mean,
+            "square": self._square,
+            "steps": self._steps,
+        }
+
+
+def _activations(layers: list[tuple[torch.Tensor, torch.Tensor]], inputs: Floats) -> list[torch.Tensor]:
+    activations = [torch.from_numpy(inputs)]
+    for number, (matrix, bias) in enumerate(layers, 1):
+        outputs = torch.addmm(bias, activations[-1], matrix)
+        activations.append(outputs.relu_() if number < len(layers) else outputs)
+    return activations

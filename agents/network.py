@@ -1,0 +1,71 @@
+"""A ReLU network as one flat float32 vector, run by Numba on the control path.
+
+`agents.fitting` trains the same vector with torch, so a frozen agent never loads torch.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+class Network:
+    """Linear layers of the given widths, with a ReLU between each two."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        self.widths = np.array(widths, np.int64)
+        self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+
+    def layers(self, weights: Any) -> list[tuple[Any, Any]]:
+        """Views of each layer's [inputs, outputs] matrix and bias, in an array or a tensor."""
+        views, start = [], 0
+        for inputs, outputs in pairwise(self.widths.tolist()):
+            bias = start + inputs * outputs
+            views.append((weights[start:bias].reshape(inputs, outputs), weights[bias:][:outputs]))
+            start = bias + outputs
+        return views
+
+    def initial_weights(self, generator: np.random.Generator) -> Floats:
+        """He-uniform hidden layers and a small output layer, so that first values are near zero."""
+        weights = np.zeros(self.size, np.float32)
+        for matrix, _ in self.layers(weights):
+            matrix[:] = generator.uniform(-1, 1, matrix.shape) * np.sqrt(6 / len(matrix))
+        matrix *= 0.1
+        return weights
+
+    def checked(self, weights: NDArray[Any] | None) -> Floats:
+        """`weights` from a file, or ValueError if they are not this network's."""
+        if weights is None or weights.shape != (self.size,):
+            raise ValueError(f"its weights are not those of layers {self.widths.tolist()}")
+        if not np.isfinite(weights).all():
+            raise ValueError("its weights are not all finite")
+        return np.array(weights, np.float32)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def forward(weights: Floats, widths: NDArray[np.int64], inputs: Floats) -> Floats:
+    """Map `inputs` [rows, widths[0]] to [rows, widths[-1]]."""
+    start = 0
+    for layer in range(len(widths) - 1):
+        width = widths[layer + 1]
+        bias = weights[start + widths[layer] * width :]
+        outputs = np.empty((len(inputs), width), np.float32)
+        for row in range(len(inputs)):
+            total = outputs[row]
+            for unit in range(width):
+                total[unit] = bias[unit]
+            for source in range(widths[layer]):
+                value = inputs[row, source]
+                # Skipping negative inputs is the ReLU, and saves reading half of the weights.
+                if value > 0 or layer == 0:
+                    line = weights[start + source * width :]
+                    for unit in range(width):
+                        total[unit] += value * line[unit]
+        start += (widths[layer] + 1) * width
+        inputs = outputs
+    return inputs

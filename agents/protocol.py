@@ -1,0 +1,156 @@
+"""What an agent is told and what it answers.
+
+Beam lists are C-contiguous int16 arrays of shape [nodes, width]. A row is filled from the left
+and padded with `NO_BEAM`. Neither side changes an array after handing it over.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+NO_BEAM = -1
+
+Beams = NDArray[np.int16]
+Arrays = dict[str, NDArray[Any]]
+
+
+class Settings(BaseModel):
+    """Base of an agent's options, which users set under `[agents.NAME]`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The testbed as an agent may know it. All nodes share one codebook."""
+
+    nodes: int
+    grid_shape: tuple[int, int]
+    """Columns and rows of the beams that can be served; beam = column + columns * row."""
+    neighbours: Beams
+    """[beams, 8]: left, right, below, above, then the diagonals; `NO_BEAM` where there is none."""
+    probe_cost: float
+    """The share of a slot that one probe takes."""
+    seed: int = 0
+    wide_levels: tuple[Beams, ...] = ()
+    """Wide beams, which can be probed but not served, by level, widest first."""
+    parents: Beams = field(default_factory=lambda: np.empty(0, np.int16))
+    """For each beam, narrow or wide, the beam one level wider that covers it, or `NO_BEAM`."""
+    omni_beam: int | None = None
+    """The probe through a single element, where there is one."""
+    subcarriers: int = 0
+    """The length of a channel estimate; 0 where probes give power only."""
+    shared_timing: bool = False
+    """Whether nodes share the mobile's timing, so that absolute delay means something."""
+    probe_budget: float | None = None
+    """The mean probes per slot to stay within, where a budget stands in for a probe time."""
+    learn_slots: int = 0
+    """Opening slots that are not scored, in which exploring is free."""
+    frozen: bool = False
+    """A frozen agent neither explores nor is asked to learn."""
+
+    @property
+    def beams(self) -> int:
+        """The number of beams that can be served."""
+        return self.grid_shape[0] * self.grid_shape[1]
+
+    def on_every_node(self, beams: Any) -> Beams:
+        """The beam list that gives each node the same `beams`."""
+        return np.tile(np.asarray(beams, np.int16), (self.nodes, 1))
+
+
+@dataclass(slots=True)
+class Measurement:
+    """One probe round. Every array is zero where `beams` is `NO_BEAM`."""
+
+    slot: int
+    round: int
+    new_pass: bool
+    """True in the first round of a pass's first slot. Agents must also cope without it."""
+    answered: NDArray[np.bool_]
+    """[nodes]"""
+    beams: Beams
+    """[nodes, width]: the beams really applied. A silent node's row is all `NO_BEAM`."""
+    snr: NDArray[np.float32]
+    """[nodes, width]: linear, mean over subcarriers. An undetected pilot reads about the floor."""
+    clipped: NDArray[np.bool_]
+    """[nodes, width]: where set, `snr` is a lower bound."""
+    channel: NDArray[np.complex64]
+    """[nodes, width, subcarriers], scaled so that |channel|^2 is the SNR of a subcarrier."""
+
+
+@dataclass(slots=True)
+class Decision:
+    """Another round in this slot or, with `serve`, the end of it and the next slot's first round."""
+
+    probes: Beams
+    serve: Beams | None = None
+    """[nodes]. Serving a beam that was not probed in this slot costs one more capture."""
+    memo: Any = None
+    """Comes back in this slot's `Reward`: what the learner needs to know of the decision."""
+
+
+@dataclass(slots=True)
+class Reward:
+    """What a slot's served beams achieved, as measured."""
+
+    slot: int
+    beams: Beams
+    """[nodes]: the beams served; `NO_BEAM` for a node that must not be credited."""
+    link_rates: NDArray[np.float32]
+    """[nodes]: the rate of each link alone, bit/s/Hz."""
+    rate: float
+    """The joint rate of the credited nodes, bit/s/Hz."""
+    effective_rate: float
+    """`rate` less the share of the slot that went on probes."""
+    memo: Any
+
+
+class Agent(ABC):
+    """Chooses probes and beams.
+
+    `start` and `decide` are on the control path. `learn` is not: in real time it runs in another
+    thread, late, so it changes what `decide` reads only by swapping in a finished object.
+    In lockstep a slot's `learn` returns before the next slot's first `decide`.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    learns: ClassVar[bool] = False
+    features: ClassVar[str] = ""
+    """Names the inputs that a policy was fitted to; a policy with another name is refused."""
+
+    def __init__(self, setup: Setup, settings: Any) -> None:
+        self.setup = setup
+        self.settings = settings
+        self.policy_version = 0
+
+    @abstractmethod
+    def start(self) -> Beams:
+        """The first probes of a run."""
+
+    @abstractmethod
+    def decide(self, measurement: Measurement) -> Decision:
+        """Answer one probe round."""
+
+    def learn(self, reward: Reward) -> float | None:
+        """Take one slot's reward; return the training loss if an update was made."""
+        return None
+
+    def policy(self) -> Arrays:
+        """What has been learned: enough to deploy."""
+        return {}
+
+    def load_policy(self, policy: Arrays) -> None:
+        """Act on a saved `policy()` from now on. Raises ValueError if it does not fit."""
+        raise ValueError("this agent has no policy")
+
+    def state(self) -> Arrays:
+        """Everything needed to go on exactly. Taken between slots."""
+        return {}
+
+    def restore(self, state: Arrays) -> None:  # noqa: B027 - a stateless agent has nothing to do
+        """Go on from a saved `state()`."""
