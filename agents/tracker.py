@@ -1,26 +1,38 @@
 """The classical beam tracker: follow the best neighbour, and sweep when that may have failed."""
 
+import math
 from typing import Literal
 
 import numpy as np
+from numba import njit
+from numpy.typing import NDArray
 from pydantic import Field
 
 from agents.protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
+
+# Of a budget, the probes left for a rival, a scan and sweeps.
+_SPARE_PROBES = 3
 
 
 class TrackerSettings(Settings):
     neighbours: Literal[2, 4, 8] = 4
     """Probed beside the last beam: left and right; also below and above; also the diagonals."""
-    drop_db: float = Field(default=6.0, gt=0)
+    drop_db: float = Field(default=7.0, gt=0)
     """Sweep when the nodes' summed SNR falls this far below its recent peak."""
-    peak_decay_db: float = Field(default=0.2, ge=0)
+    peak_decay_db: float = Field(default=0.25, ge=0)
     """How much of that peak is forgotten each slot, so that driving away is not a drop."""
-    sweep_share: float = Field(default=0.002, gt=0, le=1)
-    """The share of all time that periodic sweeps take, where probes take time."""
+    sweep_period: int = Field(default=260, ge=1)
+    """Slots without a sweep after which one is taken anyway."""
+    rivals: int = Field(default=4, ge=0, le=64)
+    """At most this many other paths' beams are watched, and as many beams scanned in turn."""
+    rival_db: float = Field(default=10.0, ge=0)
+    """A beam is watched while it last read within this of the summed SNR."""
+    rival_share: float = Field(default=0.006, ge=0, le=1)
+    """The share of a slot that watching and scanning may take, where probes take time."""
 
 
 class Tracker(Agent):
-    """Serves the best of each node's last beam and its neighbours.
+    """Serves the best of each node's last beam, its neighbours and its rivals on other paths.
 
     It sweeps on a new pass, on a drop, when a silent node returns, and periodically. All nodes
     sweep together, since only the busiest node's probes are charged.
@@ -30,17 +42,27 @@ class Tracker(Agent):
 
     def __init__(self, setup: Setup, settings: TrackerSettings) -> None:
         super().__init__(setup, settings)
-        self._nodes = np.arange(setup.nodes)
         self._around = _around(setup, settings.neighbours)
-        self._period = _sweep_period(setup, settings, self._around.shape[1])
+        self._neighbours = np.ascontiguousarray(setup.neighbours[: setup.beams])
+        self._scan_order = _scan_order(setup.beams)
+        self._rivals = settings.rivals
+        if setup.probe_cost:
+            self._rivals = min(self._rivals, int(settings.rival_share / setup.probe_cost / 2))
+        if setup.probe_budget is not None:
+            self._rivals = min(
+                self._rivals, max(0, int(setup.probe_budget - self._around.shape[1]) // 2)
+            )
         self._drop = 10 ** (-settings.drop_db / 10)
         self._decay = 10 ** (-settings.peak_decay_db / 10)
+        self._rival_ratio = 10 ** (-settings.rival_db / 10)
+        self._last_snr = np.zeros((setup.nodes, setup.beams), np.float32)
+        self._probed = np.zeros((setup.nodes, setup.beams), np.bool_)
         self._best = np.zeros(setup.nodes, np.int16)
         self._heard = np.zeros(setup.nodes, np.bool_)
         self._peak = 0.0
-        self._slots_since_sweep = 0
         self._spare_probes = 0.0
-        self._snr = np.zeros((setup.nodes, setup.beams + 1), np.float32)
+        self._slots_since_sweep = 0
+        self._scanned = 0
 
     def start(self) -> Beams:
         return self._around[self._best]
@@ -48,67 +70,140 @@ class Tracker(Agent):
     def decide(self, measurement: Measurement) -> Decision:
         first = measurement.round == 0
         if first:
-            self._snr[:] = -1
+            self._probed[:] = False
             self._slots_since_sweep += 1
-            self._spare_probes += self.setup.probe_budget or 0
-        self._spare_probes -= measurement.beams.shape[1]
-        # The last column takes the padding, `NO_BEAM`.
-        self._snr[self._nodes[:, None], measurement.beams] = measurement.snr
-        snr = self._snr[:, :-1]
-        strongest = snr.max(axis=1)
-        heard = strongest >= 0
-        total = float(strongest[heard].sum())
-        if first and heard.any() and self._wants_sweep(measurement, total):
-            rest = self._unprobed()
+        best = self._best.copy()
+        total = _take(measurement.beams, measurement.snr, self._last_snr, self._probed, best)
+        if (budget := self.setup.probe_budget) is not None:
+            self._spare_probes += budget * first - measurement.beams.shape[1]
+        if first and self._wants_sweep(measurement, total):
             self._slots_since_sweep, self._peak = 0, 0.0
+            rest = _beam_lists(~self._probed & measurement.answered[:, None])
             if rest.size:
                 return Decision(rest)
-        self._best = np.where(heard, snr.argmax(axis=1), self._best).astype(np.int16)
-        self._heard = heard
+        self._best, self._heard = best, measurement.answered
         self._peak = max(self._peak * self._decay, total)
-        return Decision(self._around[self._best], serve=self._best)
+        probes, scanned = _next_probes(
+            best, self._last_snr, self._around, self._neighbours, total * self._rival_ratio,
+            self._rivals if self._spare_probes >= 0 else 0, self._scan_order, self._scanned,
+        )  # fmt: skip
+        self._scanned = (self._scanned + scanned) % self.setup.beams
+        return Decision(probes, serve=best)
 
     def _wants_sweep(self, measurement: Measurement, total: float) -> bool:
-        if measurement.new_pass:
-            return True
-        if self.setup.probe_budget is not None and self._spare_probes < 0:
-            return not self._heard.any()
+        # A budget may be overdrawn by one sweep, which later slots pay back.
+        if self._spare_probes < -self.setup.beams / 2 and self._heard.any():
+            return False
         return bool(
-            total < self._peak * self._drop
-            or self._slots_since_sweep >= self._period
+            measurement.new_pass
+            or total < self._peak * self._drop
+            or self._slots_since_sweep >= self.settings.sweep_period
             or (measurement.answered > self._heard).any()
         )
 
-    def _unprobed(self) -> Beams:
-        missing = self._snr[:, :-1] < 0
-        counts = missing.sum(axis=1)
-        width = counts[counts < self.setup.beams].max()
-        order = np.argsort(~missing, axis=1, kind="stable")[:, :width]
-        return np.where(np.arange(width) < counts[:, None], order, NO_BEAM).astype(np.int16)
-
     def state(self) -> Arrays:
-        counters = [self._peak, self._slots_since_sweep, self._spare_probes]
-        return {"best": self._best, "heard": self._heard, "counters": np.array(counters)}
+        counters = [self._peak, self._spare_probes, self._slots_since_sweep, self._scanned]
+        return {
+            "last_snr": self._last_snr.copy(),
+            "best": self._best,
+            "heard": self._heard,
+            "counters": np.array(counters),
+        }
 
     def restore(self, state: Arrays) -> None:
-        self._best, self._heard = state["best"].copy(), state["heard"].copy()
-        self._peak, slots, self._spare_probes = state["counters"].tolist()
-        self._slots_since_sweep = int(slots)
+        self._last_snr[:], self._best, self._heard = (
+            state[name].copy() for name in ("last_snr", "best", "heard")
+        )
+        self._peak, self._spare_probes, slots, scanned = state["counters"].tolist()
+        self._slots_since_sweep, self._scanned = int(slots), int(scanned)
+
+
+@njit(cache=True)
+def _take(
+    beams: Beams,
+    snr: NDArray[np.float32],
+    last_snr: NDArray[np.float32],
+    probed: NDArray[np.bool_],
+    best: Beams,
+) -> float:
+    """Note a round, move `best` to this slot's strongest probes, and return their summed SNR."""
+    total = 0.0
+    for node in range(len(beams)):
+        for column, beam in enumerate(beams[node]):
+            if beam != NO_BEAM:
+                last_snr[node, beam], probed[node, beam] = snr[node, column], True
+        if probed[node].any():
+            best[node] = np.where(probed[node], last_snr[node], -1).argmax()
+            total += last_snr[node, best[node]]
+    return total
+
+
+@njit(cache=True)
+def _next_probes(
+    best: Beams,
+    last_snr: NDArray[np.float32],
+    around: Beams,
+    neighbours: Beams,
+    rival_snr: float,
+    most_rivals: int,
+    scan_order: Beams,
+    scanned: int,
+) -> tuple[Beams, int]:
+    """Each best beam and its neighbours and, where paths compete, rivals and a stretch of scan."""
+    others = last_snr.copy()
+    rivals = 0
+    for node, beam in enumerate(best):
+        others[node, beam] = -1
+        for near in neighbours[beam]:
+            if near != NO_BEAM:
+                others[node, near] = -1
+        rivals = max(rivals, min(most_rivals, (others[node] > rival_snr).sum()))
+    scan = most_rivals if rivals else 0
+    probes = np.full((len(best), around.shape[1] + rivals + scan), NO_BEAM, np.int16)
+    for node, beam in enumerate(best):
+        wanted = list(around[beam])
+        others[node] = last_snr[node]
+        for near in wanted:
+            if near != NO_BEAM:
+                others[node, near] = -1
+        for _ in range(rivals):
+            wanted.append(np.int16(others[node].argmax()))
+            others[node, wanted[-1]] = -1
+        for step in range(scanned, scanned + scan):
+            wanted.append(scan_order[step % len(scan_order)])
+        width = 0
+        for probe in wanted:
+            if probe != NO_BEAM and probe not in probes[node, :width]:
+                probes[node, width] = probe
+                width += 1
+    return probes, scan
+
+
+def _beam_lists(chosen: NDArray[np.bool_]) -> Beams:
+    """The beams set in `chosen` [nodes, beams], as padded rows."""
+    counts = chosen.sum(axis=1, keepdims=True)
+    order = np.argsort(~chosen, axis=1, kind="stable")[:, : counts.max()]
+    return np.where(np.arange(order.shape[1]) < counts, order, NO_BEAM).astype(np.int16)
 
 
 def _around(setup: Setup, neighbours: int) -> Beams:
-    """[beams, width]: each beam, then its distinct neighbours."""
-    rows = [
-        list(dict.fromkeys(b for b in (beam, *near[:neighbours]) if b != NO_BEAM))
-        for beam, near in enumerate(setup.neighbours[: setup.beams].tolist())
-    ]
-    width = max(map(len, rows))
-    return np.array([row + [NO_BEAM] * (width - len(row)) for row in rows], np.int16)
+    """[beams, width]: each beam and its neighbours, and theirs while a budget has room."""
+    step = np.eye(setup.beams, setup.beams + 1, dtype=np.float32)
+    # The last column takes `NO_BEAM`.
+    np.put_along_axis(step, setup.neighbours[: setup.beams, :neighbours], 1, axis=1)
+    step = step[:, :-1]
+    chosen = step > 0
+    while setup.probe_budget is not None:
+        wider = chosen @ step > 0
+        if wider.sum(axis=1).max() > setup.probe_budget - _SPARE_PROBES or (wider == chosen).all():
+            break
+        chosen = wider
+    return _beam_lists(chosen)
 
 
-def _sweep_period(setup: Setup, settings: TrackerSettings, tracked: int) -> float:
-    """Slots between sweeps: as few as the budget, or the share of time, allows."""
-    extra = setup.beams - tracked
-    if setup.probe_budget is not None:
-        return extra / max(setup.probe_budget - tracked, 1e-9)
-    return extra * setup.probe_cost / settings.sweep_share
+def _scan_order(beams: int) -> Beams:
+    """Every beam once, by a golden-ratio stride, so that any stretch is spread over the grid."""
+    stride = round(beams * 0.382)
+    while math.gcd(stride, beams) != 1:
+        stride += 1
+    return (np.arange(beams) * stride % beams).astype(np.int16)
