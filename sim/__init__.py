@@ -1,0 +1,1 @@
+"""The world and the chips: scene, element weights and pilot in, int16 samples out."""

@@ -1,0 +1,79 @@
+"""A planar phased array: where its elements are, what they hear, and what their codes do."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.exact import Floats, amplitude_of_db, phasor, stream, times
+from sim.kernel import FIXED_POINT
+from sim.scene import Paths
+
+FULL_GAIN_CODE = 127
+PATCH_BACK_LOBE = 0.01
+
+
+@dataclass(frozen=True)
+class ElementErrors:
+    """Hidden faults of a board. Gain and phase errors are uniform within plus and minus."""
+
+    gain_db: float = 0.0
+    phase_deg: float = 0.0
+    dead: tuple[int, ...] = ()
+    seed: str = ""
+
+    def factors(self, elements: int) -> NDArray[np.float64]:
+        """[2, elements]: re and im of what multiplies each element's weight."""
+        draw = stream(self.seed, "elements").random
+        gain, phase = np.array([(2 * draw() - 1, 2 * draw() - 1) for _ in range(elements)]).T
+        amplitude = amplitude_of_db(gain * self.gain_db)
+        amplitude[list(self.dead)] = 0
+        return amplitude * np.array(phasor(phase * (self.phase_deg / 360)))
+
+
+class Antenna:
+    """An upright array whose broadside points `facing_deg` from +x towards +y.
+
+    `positions_wavelengths` is [2, elements]: to the left and upwards, seen from behind the array.
+    """
+
+    def __init__(
+        self,
+        positions_wavelengths: NDArray[Any],
+        element: Literal["isotropic", "patch"],
+        facing_deg: float,
+        phase_bits: int,
+        errors: ElementErrors,
+    ) -> None:
+        self.positions: Floats = np.ascontiguousarray(positions_wavelengths, np.float32)
+        self._element = element
+        self._facing = phasor(facing_deg / 360)
+        self._phase_states = 1 << phase_bits
+        self._errors = errors.factors(self.positions.shape[1])
+
+    def weights(self, phase_codes: NDArray[Any], gain_codes: NDArray[Any]) -> NDArray[np.int32]:
+        """[beams, 2, elements] fixed-point weights for codes [beams, elements].
+
+        Amplitude is linear in the gain code. Before element errors a beam has unit norm, so that
+        the noise is the same through every beam.
+        """
+        gains = gain_codes.astype(np.int64)
+        norm = np.sqrt(np.maximum((gains * gains).sum(axis=1, keepdims=True), 1))
+        amplitude = gains / norm * FIXED_POINT
+        re, im = times(*phasor(phase_codes / self._phase_states), *self._errors)
+        return np.rint(np.stack([amplitude * re, amplitude * im], axis=1)).astype(np.int32)
+
+    def rays(self, paths: Paths, spacing_hz: float) -> NDArray[np.float64]:
+        """[slots, paths, 5] as the kernel takes them: re, im, delay, and the two direction sines.
+
+        The delay is in turns per subcarrier. A patch has the gain of its half-wave cell,
+        pi cos(angle off broadside), and a back lobe 20 dB down.
+        """
+        cos, sin = self._facing
+        x, y, z = np.moveaxis(paths.direction, -1, 0)
+        amplitude: Any = 1.0
+        if self._element == "patch":
+            amplitude = np.sqrt(np.pi * np.maximum(x * cos + y * sin, PATCH_BACK_LOBE))
+        re, im = np.moveaxis(paths.gain, -1, 0) * amplitude
+        return np.stack([re, im, paths.delay_s * spacing_hz, y * cos - x * sin, z], axis=-1)

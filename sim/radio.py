@@ -1,0 +1,129 @@
+"""One simulated base station: its view of the scene, its array and its receiver."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.antenna import Antenna
+from sim.exact import amplitude_of_db, fft_plan, spectrum, stream
+from sim.kernel import Doubles, Fixed, render
+from sim.mobility import Drive
+from sim.scene import Scene
+
+BLOCK_SLOTS = 256
+ALL_CHAINS = -1
+
+_gain_of_db = cache(amplitude_of_db)
+
+
+@dataclass(frozen=True)
+class Receiver:
+    sample_rate_hz: float
+    noise_dbm: float | None
+    """Thermal noise in the sampled band, with the noise figure; None for no noise."""
+    full_scale_dbm: float
+    """The power of a tone that fills the converter at 0 dB gain."""
+    full_scale: int
+    """The converter's largest code."""
+    clips: bool = True
+    chains: int = 1
+    frequency_offset_hz: float = 0.0
+    random_phase: bool = False
+    random_timing: bool = False
+
+
+class Radio:
+    """Makes captures, each a pure function of its slot, number, weights, gain and the pilot.
+
+    `pilot` is one period, int16 [size, 2], sent at `pilot_dbm`. `first_bin` is the signed FFT bin
+    that is subcarrier 0 of the channel.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        drive: Drive,
+        node: int,
+        antenna: Antenna,
+        receiver: Receiver,
+        pilot: NDArray[np.int16],
+        pilot_dbm: float,
+        first_bin: int,
+        seed: int,
+    ) -> None:
+        self.antenna = antenna
+        self.receiver = receiver
+        self._scene, self._drive, self._node = scene, drive, node
+        self._spacing_hz = receiver.sample_rate_hz / len(pilot)
+        self._key = int(stream(seed, "noise", node).random() * 2**53)
+        codes_per_sqrt_mw = receiver.full_scale / amplitude_of_db(receiver.full_scale_dbm)
+        noise = 0.0 if receiver.noise_dbm is None else amplitude_of_db(receiver.noise_dbm)
+        self._settings = np.array(
+            [
+                noise * codes_per_sqrt_mw,
+                receiver.frequency_offset_hz / receiver.sample_rate_hz,
+                receiver.random_phase,
+                receiver.random_timing,
+                receiver.full_scale if receiver.clips else 32767 // receiver.chains,
+                receiver.chains,
+                first_bin,
+            ]
+        )
+        pilot_rms = np.sqrt((pilot.astype(np.int64) ** 2).sum() / len(pilot))
+        self._codes_per_pilot_code = amplitude_of_db(pilot_dbm) * codes_per_sqrt_mw / pilot_rms
+        self.transmit(pilot)
+        self._block = -1
+        self._block_rays: Doubles = np.empty(0)
+
+    def transmit(self, waveform: NDArray[Any], level_db: float = 0.0) -> None:
+        """From now on the mobile repeats `waveform` [size, 2], on the scale of the first pilot."""
+        size = len(waveform)
+        scale = self._codes_per_pilot_code * amplitude_of_db(level_db) / size
+        bins = (np.arange(size) + size // 2) % size - size // 2
+        self._pilot = np.array([*(spectrum(waveform.T) * scale), bins], np.float32)
+        self._twiddles, self._places = fft_plan(size)
+
+    def rays(self, slots: NDArray[np.int64]) -> Doubles:
+        """[slots, paths, 5], as `Antenna.rays` gives them."""
+        paths = self._scene.paths(self._node, slots, self._drive.positions_m(slots))
+        return self.antenna.rays(paths, self._spacing_hz)
+
+    def capture(
+        self,
+        slot: int,
+        first_capture: int,
+        weights: Fixed,
+        beams: NDArray[np.int16],
+        gain_db: float,
+        samples: NDArray[np.int16],
+        peaks: NDArray[np.uint16],
+        chain: int = ALL_CHAINS,
+    ) -> None:
+        """Capture through rows `beams` of `weights` into the first rows of `samples` and `peaks`.
+
+        The caller vouches for the beam numbers and for room in both arrays.
+        """
+        block, row = divmod(slot, BLOCK_SLOTS)
+        if block != self._block:
+            self._block_rays = self.rays(block * BLOCK_SLOTS + np.arange(BLOCK_SLOTS))
+            self._block = block
+        render(
+            self._block_rays[row],
+            self.antenna.positions,
+            weights,
+            beams,
+            self._pilot,
+            self._twiddles,
+            self._places,
+            self._settings,
+            _gain_of_db(gain_db),
+            self._key,
+            slot,
+            first_capture,
+            chain,
+            samples,
+            peaks,
+        )
