@@ -1,0 +1,107 @@
+"""The checks that span several keys."""
+
+from itertools import pairwise
+
+from hil.config.lab import check_lab
+from hil.config.schema import Config
+from hil.config.section import MAX_BEAMS, MAX_CAPTURE_SAMPLES, MAX_ELEMENTS, MAX_MESSAGE_BYTES
+
+MOBILE_NAME = "mobile"
+RESERVED_NAMES = (MOBILE_NAME, "controller")
+
+
+def check(config: Config) -> None:
+    """Raise `config.error` for the first key that disagrees with another."""
+    _check_array(config)
+    _check_pilot(config)
+    _check_receiver(config)
+    _check_names(config)
+    _check_scene(config)
+    check_lab(config)
+
+
+def _check_array(config: Config) -> None:
+    if config.elements > MAX_ELEMENTS:
+        raise config.error("array.shape", f"use at most {MAX_ELEMENTS} elements")
+    beams = config.grid_shape[0] * config.grid_shape[1]
+    if beams > MAX_BEAMS:
+        raise config.error("codebook.oversampling", f"gives {beams} beams; use at most {MAX_BEAMS}")
+    if any(element >= config.elements for element in config.impairments.dead_elements):
+        raise config.error("impairments.dead_elements", f"use 0 to {config.elements - 1}")
+    if (beams + config.elements) * (config.capture_samples + 2) * 4 > MAX_MESSAGE_BYTES:
+        raise config.error(
+            "pilot.periods",
+            f"a sweep would exceed the {MAX_MESSAGE_BYTES >> 20} MiB limit on a message; "
+            "use shorter captures or fewer beams",
+        )
+
+
+def _check_pilot(config: Config) -> None:
+    pilot = config.pilot
+    if pilot.fft_size.bit_count() != 1:
+        raise config.error("pilot.fft_size", "use a power of two")
+    if config.capture_samples > MAX_CAPTURE_SAMPLES:
+        raise config.error("pilot.periods", f"use at most {MAX_CAPTURE_SAMPLES} samples a capture")
+    if pilot.subcarriers % 2:
+        raise config.error("pilot.subcarriers", "use an even number")
+    if pilot.dc_gap and not pilot.dc_gap % 2:
+        raise config.error("pilot.dc_gap", "use 0 or an odd number")
+    room = min(pilot.fft_size, config.link.subcarriers) - pilot.dc_gap
+    if pilot.subcarriers > room:
+        raise config.error(
+            "pilot.subcarriers",
+            f"pilot.fft_size, pilot.dc_gap and link.subcarriers leave room for {room}; use fewer",
+        )
+    offset_hz = config.impairments.frequency_offset_ppm * 1e-6 * config.link.carrier_hz
+    if offset_hz > config.sample_rate_hz / 4:
+        raise config.error(
+            "impairments.frequency_offset_ppm",
+            "moves the pilot by over a quarter of the sample rate; lower it or widen the pilot",
+        )
+
+
+def _check_receiver(config: Config) -> None:
+    receiver = config.receiver
+    if config.elements % receiver.chains:
+        raise config.error("receiver.chains", f"use a divisor of the {config.elements} elements")
+    if receiver.chains * config.full_scale > 32767:
+        raise config.error("receiver.chains", "their sum overflows int16; use fewer chains or bits")
+    lowest, highest = receiver.gain_range_db
+    if not lowest <= receiver.gain_db <= highest:
+        raise config.error(
+            "receiver.gain_db", f"use {lowest} to {highest} (receiver.gain_range_db)"
+        )
+
+
+def _check_names(config: Config) -> None:
+    taken = set(RESERVED_NAMES)
+    for index, node in enumerate(config.nodes):
+        if node.name.lower() in taken:
+            raise config.error(f"nodes.{index}.name", f"{node.name!r} is taken; use another name")
+        taken.add(node.name.lower())
+
+
+def _check_scene(config: Config) -> None:
+    scene = config.scene
+    street = scene.kind == "street"
+    for key, routes in (("scene.routes", scene.routes), ("scene.score_routes", scene.score_routes)):
+        for route in routes:
+            if any(start == end for start, end in pairwise(route)):
+                raise config.error(key, "a route repeats a point; remove the repeat")
+            if street and any(abs(y_m) >= scene.width_m / 2 for _, y_m in route):
+                raise config.error(
+                    key, "a route leaves the street; keep |y| under scene.width_m / 2"
+                )
+    if scene.extent_m[0] >= scene.extent_m[1]:
+        raise config.error("scene.extent_m", "give the smaller x first")
+    if config.run.backend == "hardware":
+        return
+    needed = "position_m" if street else "transmitter"
+    for index, node in enumerate(config.nodes):
+        key = f"nodes.{index}.{needed}"
+        if getattr(node, needed) is None:
+            raise config.error(key, f"is missing; a {scene.kind} scene needs it for every node")
+        if street and node.position_m and abs(node.position_m[1]) >= scene.width_m / 2:
+            raise config.error(key, "is outside the street; keep |y| under scene.width_m / 2")
+        if street and node.position_m and node.position_m[2] <= 0:
+            raise config.error(key, "is not above the ground; give a positive height")

@@ -1,0 +1,1 @@
+"""Pure functions: array geometry, codebooks, pilots, the estimator, rates and scores."""
