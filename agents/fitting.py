@@ -1,9 +1,11 @@
 """Adam steps on a `Network`'s flat weights, in torch."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.optim.adam import adam
 
 from agents.network import Floats, Network
@@ -16,8 +18,9 @@ Loss = Callable[[torch.Tensor], tuple[float, torch.Tensor]]
 """Maps a batch's outputs to the loss and to its gradient with respect to those outputs."""
 
 
-def smooth_l1(outputs: torch.Tensor, chosen: torch.Tensor, targets: torch.Tensor,
-              counted: torch.Tensor) -> tuple[float, torch.Tensor]:
+def smooth_l1(
+    outputs: torch.Tensor, chosen: torch.Tensor, targets: torch.Tensor, counted: torch.Tensor
+) -> tuple[float, torch.Tensor]:
     """A `Loss` on the `chosen` columns [batch, picks], each weighted by `counted`."""
     errors = outputs.gather(1, chosen) - targets
     slopes = errors.clamp(-1, 1)
@@ -47,9 +50,16 @@ class Fitter:
         """A copy that later steps leave alone."""
         return self._weights.numpy().copy()
 
-    def outputs(self, inputs: Floats, weights: Floats) -> torch.Tensor:
+    def outputs(self, inputs: Floats, weights: Floats) -> Floats:
         """A batch's outputs under other `weights`, such as a target network's."""
-        return _activations(self.network.layers(torch.from_numpy(weights)), inputs)[-1]
+        return _activations(self.network.layers(torch.from_numpy(weights)), inputs)[-1].numpy()
+
+    def fit(
+        self, inputs: Floats, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[Any]
+    ) -> float:
+        """One `step` on `smooth_l1`."""
+        tensors = [torch.from_numpy(array) for array in (chosen, targets, counted)]
+        return self.step(inputs, lambda outputs: smooth_l1(outputs, *tensors))
 
     def step(self, inputs: Floats, loss: Loss) -> float:
         """One update. Raises FloatingPointError, and changes nothing, if the loss is not finite."""
@@ -89,7 +99,9 @@ class Fitter:
         }
 
 
-def _activations(layers: list[tuple[torch.Tensor, torch.Tensor]], inputs: Floats) -> list[torch.Tensor]:
+def _activations(
+    layers: list[tuple[torch.Tensor, torch.Tensor]], inputs: Floats
+) -> list[torch.Tensor]:
     activations = [torch.from_numpy(inputs)]
     for number, (matrix, bias) in enumerate(layers, 1):
         outputs = torch.addmm(bias, activations[-1], matrix)

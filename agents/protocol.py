@@ -85,7 +85,7 @@ class Measurement:
 
 @dataclass(slots=True)
 class Decision:
-    """Another round in this slot or, with `serve`, the end of it and the next slot's first round."""
+    """Another round in this slot or, with `serve`, its end and the next slot's first round."""
 
     probes: Beams
     serve: Beams | None = None

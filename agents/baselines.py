@@ -1,0 +1,108 @@
+"""The agents that need no skill: `sweep`, `random` and `fixed`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from agents.protocol import Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
+from agents.state import pack_generator, restore_generator
+
+
+class Sweep(Agent):
+    """Probes every beam in every slot, and serves the strongest."""
+
+    def __init__(self, setup: Setup, settings: Settings) -> None:
+        super().__init__(setup, settings)
+        self._every_beam = setup.on_every_node(range(setup.beams))
+
+    def start(self) -> Beams:
+        return self._every_beam
+
+    def decide(self, measurement: Measurement) -> Decision:
+        return Decision(self._every_beam, measurement.snr.argmax(axis=1).astype(np.int16))
+
+
+class Random(Agent):
+    """Serves random beams, without probing."""
+
+    def __init__(self, setup: Setup, settings: Settings) -> None:
+        super().__init__(setup, settings)
+        self._generator = np.random.default_rng(setup.seed)
+        self._nothing = setup.on_every_node([])
+
+    def start(self) -> Beams:
+        return self._nothing
+
+    def decide(self, measurement: Measurement) -> Decision:
+        beams = self._generator.integers(self.setup.beams, size=self.setup.nodes, dtype=np.int16)
+        return Decision(self._nothing, beams)
+
+    def state(self) -> Arrays:
+        return {"generator": pack_generator(self._generator)}
+
+    def restore(self, state: Arrays) -> None:
+        restore_generator(self._generator, state["generator"])
+
+
+class FixedSettings(Settings):
+    beams: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    """One beam per node. Unset, a simulated run is given the best ones for its own drives."""
+    survey_sweeps: int = Field(100, ge=1, le=10_000)
+    """Without `beams`: how many sweeps to choose them from."""
+    survey_every: int = Field(8, ge=1)
+    """Without `beams`: the slots from one of those sweeps to the next."""
+
+
+class Fixed(Agent):
+    """Serves the best constant beams: those it is given, or else the best of an opening survey."""
+
+    settings_type = FixedSettings
+
+    def __init__(self, setup: Setup, settings: FixedSettings) -> None:
+        super().__init__(setup, settings)
+        given = settings.beams
+        if given and (len(given) != setup.nodes or max(given) >= setup.beams):
+            raise ValueError(f"beams needs {setup.nodes} numbers from 0 to {setup.beams - 1}")
+        self._beams = np.array(given or [0] * setup.nodes, np.int16)
+        self._sweeps_wanted = 0 if given else settings.survey_sweeps
+        self._survey: NDArray[Any] = np.empty((0, setup.nodes, setup.beams), np.float32)
+        self._nothing = setup.on_every_node([])
+
+    def start(self) -> Beams:
+        return self._probes(0)
+
+    def decide(self, measurement: Measurement) -> Decision:
+        if measurement.snr.size:
+            self._survey = np.concatenate([self._survey, measurement.snr[None]])
+            self._beams = best_constant_beams(self._survey)
+        return Decision(self._probes(measurement.slot + 1), self._beams)
+
+    def state(self) -> Arrays:
+        return {"beams": self._beams, "survey": self._survey}
+
+    def restore(self, state: Arrays) -> None:
+        self._beams, self._survey = state["beams"], state["survey"]
+
+    def _probes(self, slot: int) -> Beams:
+        if len(self._survey) < self._sweeps_wanted and slot % self.settings.survey_every == 0:
+            return self.setup.on_every_node(range(self.setup.beams))
+        return self._nothing
+
+
+def best_constant_beams(snr: NDArray[Any]) -> Beams:
+    """One beam per node for the best mean log2(1 + sum of SNRs) over `snr` [slots, nodes, beams].
+
+    Coordinate ascent from each link's own best, one node at a time.
+    """
+    nodes = np.arange(snr.shape[1])
+    beams = np.log1p(snr).sum(axis=0).argmax(axis=1)
+    for _ in range(10):
+        before = beams.copy()
+        for node in nodes:
+            others = (snr[:, nodes, beams] * (nodes != node)).sum(axis=1, keepdims=True)
+            beams[node] = np.log1p(others + snr[:, node]).sum(axis=0).argmax()
+        if (beams == before).all():
+            break
+    return beams.astype(np.int16)

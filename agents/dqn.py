@@ -1,0 +1,176 @@
+"""`dqn`: deep Q-learning with a head per node, from one fixed round of probes."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from pydantic import Field
+
+from agents.features import Fingerprint
+from agents.network import Floats, Network, forward
+from agents.protocol import (
+    NO_BEAM,
+    Agent,
+    Arrays,
+    Beams,
+    Decision,
+    Measurement,
+    Reward,
+    Settings,
+    Setup,
+)
+from agents.replay import Replay
+from agents.state import nest, pack_generator, restore_generator, unnest
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class DqnSettings(Settings):
+    hidden: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field((128, 128), max_length=32)
+    """The widths of the hidden layers."""
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    """Adam's step size."""
+    discount: float = Field(0.0, ge=0, lt=1)
+    """Zero by default, since a beam does not move the car."""
+    batch: int = Field(96, ge=1, le=65536)
+    """Experiences per update. There is one update a slot."""
+    replay_slots: int = Field(20_000, ge=1, le=10_000_000)
+    """The size of the replay memory."""
+    target_every: int = Field(100, ge=1)
+    """Updates between copies to the target network."""
+    epsilon_start: Share = 1.0
+    """The first chance that a node serves a random beam."""
+    epsilon_floor: Share = 0.02
+    """The last such chance."""
+    epsilon_decay: Share = 0.001
+    """How much it falls each slot."""
+    reward_scale: float = Field(0.25, gt=0)
+    """Multiplies a rate in bit/s/Hz to give the reward."""
+
+
+class Dqn(Agent):
+    """Q(features)[node, beam] is the rate that the node's own link gets from the beam."""
+
+    settings_type: ClassVar[type[Settings]] = DqnSettings
+    learns = True
+    features = Fingerprint.name
+
+    def __init__(self, setup: Setup, settings: DqnSettings) -> None:
+        super().__init__(setup, settings)
+        self._fingerprint = Fingerprint(setup)
+        self._network = Network(
+            [self._fingerprint.size, *settings.hidden, setup.nodes * setup.beams]
+        )
+        self._explorer, self._sampler = np.random.default_rng(setup.seed).spawn(2)
+        self._weights = self._target = self._network.initial_weights(self._sampler)
+        self._epsilon = 0.0 if setup.frozen else settings.epsilon_start
+        self._updates = 0
+        self._waiting: Arrays = {}
+        if setup.frozen:
+            return
+        from agents.fitting import Fitter
+
+        self._fitter = Fitter(self._network, self._weights, settings.learning_rate)
+        features = np.zeros(self._fingerprint.size, np.float32)
+        self._replay = Replay(
+            settings.replay_slots,
+            features=features,
+            beams=np.zeros(setup.nodes, np.int64),
+            rewards=np.zeros(setup.nodes, np.float32),
+            **({"next_features": features} if settings.discount else {}),
+        )
+
+    def start(self) -> Beams:
+        return self._fingerprint.probes
+
+    def decide(self, measurement: Measurement) -> Decision:
+        features = self._fingerprint(measurement)
+        beams = _greedy(forward(self._weights, self._network.widths, features), self.setup.nodes)
+        if self._epsilon:
+            chance, pick = self._explorer.random((2, self.setup.nodes))
+            np.copyto(beams, pick * self.setup.beams, "unsafe", chance < self._epsilon)
+            floor, decay = self.settings.epsilon_floor, self.settings.epsilon_decay
+            self._epsilon = max(self._epsilon - decay, floor)
+        return Decision(self._fingerprint.probes, beams, features[0])
+
+    def learn(self, reward: Reward) -> float | None:
+        rewards = self.rewards(reward) * np.float32(self.settings.reward_scale)
+        experience = {"features": reward.memo, "beams": reward.beams, "rewards": rewards}
+        if not self.settings.discount:
+            self._replay.add(**experience)
+        else:
+            # A slot waits for the next one's features, which complete its transition.
+            if self._waiting and self._waiting["slot"][0] == reward.slot - 1:
+                self._replay.add(**self._waiting, next_features=reward.memo)
+            self._waiting = {**experience, "slot": np.array([reward.slot])}
+        return (
+            self._update()
+            if len(self._replay) >= min(self.settings.batch, self.settings.replay_slots)
+            else None
+        )
+
+    def rewards(self, reward: Reward) -> NDArray[np.float32]:
+        """[nodes]: what each head is credited with."""
+        return reward.link_rates
+
+    def _update(self) -> float:
+        batch = self._replay.sample(self._sampler, self.settings.batch)
+        targets = batch["rewards"]
+        if self.settings.discount:
+            following = self._fitter.outputs(batch["next_features"], self._target)
+            targets += self.settings.discount * following.reshape(*targets.shape, -1).max(axis=2)
+        heads = np.arange(self.setup.nodes) * self.setup.beams
+        chosen = heads + np.maximum(batch["beams"], 0)
+        loss = self._fitter.fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)
+        self._updates += 1
+        self._weights = self._fitter.weights()
+        self.policy_version += 1
+        if self._updates % self.settings.target_every == 0:
+            self._target = self._weights
+        return loss
+
+    def policy(self) -> Arrays:
+        return {"weights": self._weights, "widths": self._network.widths}
+
+    def load_policy(self, policy: Arrays) -> None:
+        self._weights = self._target = self._network.checked(policy.get("weights"))
+        if not self.setup.frozen:
+            self._epsilon = self.settings.epsilon_floor
+            self._fitter.restore({**self._fitter.state(), "weights": self._weights})
+
+    def state(self) -> Arrays:
+        if self.setup.frozen:
+            return self.policy()
+        return {
+            **self.policy(),
+            "target": self._target,
+            "progress": np.array([self._epsilon, self._updates, self.policy_version]),
+            "explorer": pack_generator(self._explorer),
+            "sampler": pack_generator(self._sampler),
+            **nest("waiting", self._waiting),
+            **nest("fitter", self._fitter.state()),
+            **nest("replay", self._replay.state()),
+        }
+
+    def restore(self, state: Arrays) -> None:
+        self.load_policy(state)
+        if self.setup.frozen:
+            return
+        self._target = self._network.checked(state["target"])
+        self._epsilon = float(state["progress"][0])
+        self._updates, self.policy_version = map(int, state["progress"][1:])
+        restore_generator(self._explorer, state["explorer"])
+        restore_generator(self._sampler, state["sampler"])
+        self._waiting = unnest("waiting", state)
+        self._fitter.restore(unnest("fitter", state))
+        self._replay.restore(unnest("replay", state))
+
+
+@njit(cache=True)
+def _greedy(values: Floats, nodes: int) -> Beams:
+    heads = values.reshape(nodes, -1)
+    beams = np.empty(nodes, np.int16)
+    for node in range(nodes):
+        beams[node] = heads[node].argmax()
+    return beams

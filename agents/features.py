@@ -1,0 +1,73 @@
+"""What a network is shown of a probe round. No feature depends on a node's unknown phase."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from agents.network import Floats
+from agents.protocol import Measurement, Setup
+
+DELAY_TAPS = 32
+LEVEL_SCALE = np.float32(1 / 4)
+"""Maps ln(1 + SNR) to about 0 to 3."""
+
+
+class Fingerprint:
+    """A fixed set of probes, and the features of their result.
+
+    With shared timing: the omni pilot's delay profile, which places the mobile by its ranges.
+    Without it, delay is unknown too, and one omni pilot tells little. The widest beams' levels
+    then give a bearing.
+    """
+
+    name = "fingerprint-1"
+
+    def __init__(self, setup: Setup) -> None:
+        self._taps = 0
+        if setup.shared_timing and setup.omni_beam is not None and setup.subcarriers:
+            beams = np.array([setup.omni_beam])
+            self._taps = min(DELAY_TAPS, setup.subcarriers)
+        elif setup.wide_levels:
+            beams = setup.wide_levels[0]
+        else:
+            count = min(setup.beams, 4 if setup.probe_budget is None else setup.probe_budget - 1)
+            count = max(int(count), 1)
+            beams = (2 * np.arange(count) + 1) * setup.beams // (2 * count)
+        self.probes = setup.on_every_node(beams)
+        self.size = self.probes.size * (2 + self._taps)
+        turns = np.outer(np.arange(setup.subcarriers), np.arange(self._taps)) / max(
+            setup.subcarriers, 1
+        )
+        self._to_delay = np.array(
+            [np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], np.float32
+        )
+
+    def __call__(self, measurement: Measurement) -> Floats:
+        """[1, size]; zero for a silent node."""
+        return _features(measurement.snr, measurement.channel, self._to_delay)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _features(snr: Floats, channel: NDArray[np.complex64], to_delay: Floats) -> Floats:
+    nodes, probes = snr.shape
+    _, subcarriers, taps = to_delay.shape
+    features = np.zeros((nodes, probes, 2 + taps), np.float32)
+    profile = np.empty((2, taps), np.float32)
+    for node in range(nodes):
+        total = snr[node].sum()
+        for probe in range(probes if total > 0 else 0):
+            own = features[node, probe]
+            own[0] = np.log(1 + snr[node, probe]) * LEVEL_SCALE
+            own[1] = np.sqrt(snr[node, probe] / total)
+            profile[:] = 0
+            for k in range(subcarriers if taps else 0):
+                re, im = channel[node, probe, k].real, channel[node, probe, k].imag
+                for tap in range(taps):
+                    profile[0, tap] += re * to_delay[0, k, tap] - im * to_delay[1, k, tap]
+                    profile[1, tap] += re * to_delay[1, k, tap] + im * to_delay[0, k, tap]
+            scale = np.float32(4) / (
+                subcarriers * subcarriers * (snr[node, probe] + np.float32(0.25))
+            )
+            for tap in range(taps):
+                own[2 + tap] = np.sqrt((profile[0, tap] ** 2 + profile[1, tap] ** 2) * scale)
+    return features.reshape(1, -1)
