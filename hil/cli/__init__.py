@@ -1,0 +1,42 @@
+"""The `beamloop` command. Each command imports what it needs, so that help answers at once."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from hil.cli import lab, loop, studies, traces, views
+from hil.errors import BeamloopError
+from hil.study.children import die_with_parent
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for commands in (loop, studies, traces, views, lab):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"beamloop {version('beamloop')}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Try: beamloop run street --agent tracker --slots 500")
+def beamloop(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """A hardware-in-the-loop testbed for learned, coordinated mmWave beamforming."""
+
+
+def main() -> None:
+    # BLAS threads gain nothing at our sizes, and spin on the cores that the nodes need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    die_with_parent()
+    try:
+        app(prog_name="beamloop")
+    except BeamloopError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,83 @@
+"""What the commands print."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from hil.traces.events import Event
+
+if TYPE_CHECKING:
+    from hil.study.recording import Progress as SlotProgress
+
+# Names and paths come from users, and are never markup.
+out = Console(markup=False, highlight=False, emoji=False)
+status = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+SCORE_FORMATS = {
+    "slots": "{:,}",
+    "shortfall": "{:.2%}",
+    "effective_rate": "{:.3f} bit/s/Hz",
+    "genie_rate": "{:.3f} bit/s/Hz",
+    "top1": "{:.1%}",
+    "within_1db": "{:.1%}",
+    "loss_db": "{:.2f} dB",
+    "probes_per_slot": "{:.2f}",
+    "missed_slots": "{:,}",
+    "loop_us": "{0[p50]} median, {0[p99]} p99",
+}
+PROGRESS_LINES = 10
+
+
+def tell(event: Event) -> None:
+    where = "" if event.slot is None else f"slot {event.slot}: "
+    status.print(where + event.text, soft_wrap=True)
+
+
+def print_scores(title: str, scores: Mapping[str, Any]) -> None:
+    table = Table(title=title, title_justify="left", show_header=False)
+    for name, form in SCORE_FORMATS.items():
+        if name in scores:
+            table.add_row(name, "unknown" if scores[name] is None else form.format(scores[name]))
+    out.print(table)
+
+
+@contextmanager
+def slot_progress(agent: str, slots: int) -> Iterator["SlotProgress"]:
+    """A bar, and a line for each tenth of the run with its shortfall beside that of fixed beams."""
+    import numpy as np
+
+    columns = BarColumn(), MofNCompleteColumn(), TextColumn("slots"), TimeRemainingColumn()
+    bar = Progress(*columns, console=status, transient=True, auto_refresh=False)
+    task = bar.add_task("", total=slots)
+    marks = deque(sorted({slots * (n + 1) // PROGRESS_LINES for n in range(PROGRESS_LINES)} - {0}))
+    sums = np.zeros(3)
+
+    def show(rows: Any) -> None:
+        done = int(rows["slot"][-1]) + 1
+        known = rows[~np.isnan(rows["genie_rate"])]
+        rates = known["genie_rate"], known["rate"] * known["airtime"], known["fixed_rate"]
+        sums[:] += np.sum(rates, axis=1)
+        if marks and done >= marks[0]:
+            while marks and done >= marks[0]:
+                marks.popleft()
+            status.print(_progress_line(agent, done, *sums), soft_wrap=True)
+            sums[:] = 0
+        bar.update(task, completed=done, refresh=done % 8 == 0 or len(rows) > 1)
+
+    with bar if status.is_terminal else nullcontext():
+        yield show
+
+
+def _progress_line(agent: str, slot: int, genie: float, rate: float, fixed: float) -> str:
+    line = f"slot {slot:>7,}"
+    if genie > 0:
+        line += f"  shortfall: {agent} {1 - rate / genie:6.1%}"
+    if fixed > 0:
+        ahead = "  ahead" if rate > fixed * (1 + 1e-6) else ""
+        line += f"   best fixed beams {1 - fixed / genie:6.1%}{ahead}"
+    return line

@@ -1,0 +1,5 @@
+"""Commands for real and emulated radios."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,129 @@
+"""Commands that run the control loop."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hil.cli.options import Assignments, Backend, ConfigName, Seed, configured
+from hil.study.children import is_child, stop_on_signals
+
+if TYPE_CHECKING:
+    from hil.config import Config
+
+app = typer.Typer()
+
+Out = Annotated[Path | None, typer.Option(help="The run folder; by default a new one in runs/.")]
+AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module:Class.")]
+Policy = Annotated[Path | None, typer.Option(help="Start from this policy file.")]
+Frozen = Annotated[bool, typer.Option("--frozen", help="Neither explore nor learn.")]
+Slots = Annotated[int | None, typer.Option(help="How many slots to run.")]
+Realtime = Annotated[bool, typer.Option("--realtime", help="Pace slots by the wall clock.")]
+Endpoint = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="The controller.")]
+Keys = Annotated[Path | None, typer.Option(help="The folder from `beamloop keys`.")]
+
+
+@app.command(epilog="Example: beamloop run street --agent tracker --slots 500 --seed 1")
+def run(
+    config: ConfigName,
+    out: Out = None,
+    agent: AgentName = None,
+    policy: Policy = None,
+    frozen: Frozen = False,
+    slots: Slots = None,
+    seed: Seed = None,
+    realtime: Realtime = False,
+    backend: Backend = None,
+    transport: Annotated[
+        str | None, typer.Option(metavar="zmq|direct", help="A process per node, or none.")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Start the controller and every node, and record a run."""
+    settings = configured(
+        config, assignments, run__agent=agent, run__policy=policy, run__frozen=frozen,
+        run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
+        run__transport=transport,
+    )  # fmt: skip
+    _control(settings, out or _new_folder(config), launch=True)
+
+
+@app.command(epilog="Example: beamloop controller street --agent tracker --realtime")
+def controller(
+    config: ConfigName,
+    out: Out = None,
+    agent: AgentName = None,
+    policy: Policy = None,
+    frozen: Frozen = False,
+    slots: Slots = None,
+    seed: Seed = None,
+    realtime: Realtime = False,
+    backend: Backend = None,
+    endpoint: Endpoint = None,
+    keys: Keys = None,
+    assignments: Assignments = None,
+) -> None:
+    """Run the controller alone, for nodes that are started before or after it."""
+    settings = configured(
+        config, assignments, run__agent=agent, run__policy=policy, run__frozen=frozen,
+        run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
+        loop__endpoint=endpoint, loop__keys=keys,
+    )  # fmt: skip
+    _control(settings, out or _new_folder(config), launch=False)
+
+
+@app.command(epilog="Example: beamloop node street --name bs0")
+def node(
+    config: ConfigName,
+    name: Annotated[str, typer.Option(help="Which of the config's nodes to be.")],
+    seed: Seed = None,
+    backend: Backend = None,
+    endpoint: Endpoint = None,
+    keys: Keys = None,
+    assignments: Assignments = None,
+) -> None:
+    """Be one base station, for one controller after another, until Ctrl-C."""
+    from hil.cli.console import tell
+    from hil.study.testbed import run_node
+    from hil.traces.events import ignore
+
+    settings = configured(
+        config, assignments, run__seed=seed, run__backend=backend, loop__endpoint=endpoint,
+        loop__keys=keys,
+    )  # fmt: skip
+    with stop_on_signals() as stop:
+        run_node(settings, name, ignore if is_child() else tell, stop)
+
+
+@app.command(epilog="Example: beamloop keys street --out keys")
+def keys(
+    config: ConfigName,
+    out: Annotated[Path | None, typer.Option(help="By default loop.keys, or keys/.")] = None,
+) -> None:
+    """Make the keys that a controller and its nodes need on a network. Existing ones are kept."""
+    from hil.loop.keys import make_keys, peer_names
+
+    settings = configured(config, None)
+    folder = out or settings.loop.keys or Path("keys")
+    made = make_keys(folder, peer_names(settings))
+    typer.echo(f"{folder}: new keys for {', '.join(made) or 'nobody'}")
+    typer.echo("The controller's host needs controller.key_secret and every NAME.key.")
+    typer.echo("A node's host needs its own NAME.key_secret and controller.key, and no more.")
+
+
+def _control(config: "Config", out: Path, launch: bool) -> None:
+    with stop_on_signals() as stop:
+        from hil.cli import console
+        from hil.study import session
+
+        with console.slot_progress(config.run.agent, config.run.slots) as progress:
+            summary = session.run(
+                config, out, launch=launch, report=console.tell, progress=progress, stop=stop
+            )
+        console.print_scores(summary["agent"], summary)
+        typer.echo(f"Run folder: {out}")
+
+
+def _new_folder(config: str) -> Path:
+    return Path("runs") / f"{Path(config).stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]

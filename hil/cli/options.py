@@ -1,0 +1,34 @@
+"""The arguments that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from hil.config import Config
+
+ConfigName = Annotated[
+    str,
+    typer.Argument(
+        metavar="CONFIG",
+        help="A TOML file, or a preset: street, paper, paper-o1, phaser, stingray.",
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a config key; may be repeated."),
+]
+Backend = Annotated[
+    str | None, typer.Option(metavar="sim|emulator|hardware", help="What makes the samples.")
+]
+Seed = Annotated[int | None, typer.Option(help="Sets the drives, the noise and the agent.")]
+
+
+def configured(source: str, assignments: list[str] | None, **options: Any) -> "Config":
+    """Load a config. `options` are keys with `__` for the dot; None and False leave one alone."""
+    from hil.config import load_config, parse_assignments
+
+    given = {
+        k.replace("__", "."): v for k, v in options.items() if v is not None and v is not False
+    }
+    return load_config(source, parse_assignments(assignments or []) | given)

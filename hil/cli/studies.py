@@ -1,0 +1,5 @@
+"""Commands that compare agents."""
+
+import typer
+
+app = typer.Typer()

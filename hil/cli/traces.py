@@ -1,0 +1,5 @@
+"""Commands that work on run folders."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that show runs."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Front ends: the protocol, the simulated one and real radios."""

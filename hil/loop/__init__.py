@@ -1,0 +1,1 @@
+"""Messages, transports, the node, the controller and their clocks."""

@@ -1,0 +1,46 @@
+"""Work that a real-time loop hands to another thread."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Background(Generic[Item]):
+    """Calls `work` with whatever has been submitted, oldest first, until it raises."""
+
+    def __init__(self, name: str, work: Callable[[list[Item]], None], capacity: int) -> None:
+        self.error: Exception | None = None
+        self._work = work
+        self._capacity = capacity
+        self._items: deque[Item] = deque()
+        self._wake = threading.Event()
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def submit(self, item: Item) -> bool:
+        """Never waits. Returns False if the queue is full or the work has failed."""
+        if self.error or len(self._items) >= self._capacity:
+            return False
+        self._items.append(item)
+        self._wake.set()
+        return True
+
+    def close(self) -> None:
+        """Finish what was submitted."""
+        self._closing = True
+        self._wake.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while self._items or not self._closing:
+                self._wake.wait()
+                self._wake.clear()
+                while self._items:
+                    self._work([self._items.popleft() for _ in range(len(self._items))])
+        except Exception as error:
+            self.error = error

@@ -1,0 +1,149 @@
+"""A base station: commands in, captures out.
+
+It keeps nothing that a restart could lose. The controller numbers the captures and sets the gain.
+"""
+
+import secrets
+from collections import Counter
+
+import numpy as np
+
+from hil.config import Config
+from hil.devices.protocol import FrontEnd
+from hil.errors import DeviceError
+from hil.loop.clock import Clock
+from hil.loop.messages import (
+    COMMAND,
+    COMMAND_FIELDS,
+    FAULT,
+    HEAD_BYTES,
+    NONE,
+    REPLY,
+    Terms,
+    encode_text,
+)
+from hil.loop.peer import Handshake
+from hil.phy.codebook import Codebook
+from hil.traces.events import Event, Report, ignore
+
+IDLE_S = 0.1
+"""A node that hears nothing for this long says hello."""
+
+
+class Node:
+    def __init__(
+        self,
+        config: Config,
+        index: int,
+        codebook: Codebook,
+        front_end: FrontEnd,
+        clock: Clock,
+        report: Report = ignore,
+        incarnation: int | None = None,
+    ) -> None:
+        self.drops: Counter[str] = Counter()
+        self._handshake = Handshake(
+            config.nodes[index].name,
+            Terms.of(config, codebook),
+            secrets.randbits(64) if incarnation is None else incarnation,
+        )
+        self._front_end = front_end
+        self._clock = clock
+        self._report = report
+        self._served_beams, self._all_beams = codebook.served_beams, len(codebook)
+        self._gains_db = range(
+            config.receiver.gain_range_db[0], config.receiver.gain_range_db[1] + 1
+        )
+        self._beams = np.zeros(len(codebook), np.int16)
+        self._beam_bytes = self._beams.data.cast("B")
+        self._peaks = np.zeros(len(codebook), np.uint16)
+        self._samples = np.zeros((len(codebook), config.capture_samples, 2), np.int16)
+        self._session: int | None = None
+        self._sequence = 0
+        self._served = NONE
+        self._resting = True
+        self._fault = ""
+
+    def handle(self, message: bytes) -> bytes | None:
+        """The answer to a message, if it has one. Raises RunError if the node is refused."""
+        if message[:HEAD_BYTES] != COMMAND or len(message) < COMMAND_FIELDS.size:
+            self._join(message)
+            return None
+        _, session, sequence, slot, first, gain_db, serve, reward, served_gain_db, hold_us = (
+            COMMAND_FIELDS.unpack_from(message)
+        )
+        if session != self._session or sequence <= self._sequence:
+            self.drops["stale"] += 1
+            return None
+        self._sequence = sequence
+        probes = message[COMMAND_FIELDS.size :]
+        if not (
+            len(probes) % 2 == 0
+            and len(probes) <= 2 * self._all_beams
+            and (not probes or max(memoryview(probes).cast("H")) < self._all_beams)
+            and gain_db in self._gains_db
+            and NONE <= serve < self._served_beams
+            and (reward < 0 or (serve != NONE and slot > 0 and served_gain_db in self._gains_db))
+        ):
+            return _fault(message, "was asked for a beam or a gain that it does not have")
+        try:
+            reward_capture = b""
+            if serve != NONE:
+                hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
+                self._served = serve
+                self._front_end.serve(serve)
+                self._resting = True
+                if reward >= 0:
+                    beam = serve.to_bytes(2, "little")
+                    reward_capture = self._capture(slot - 1, reward, beam, served_gain_db)
+                if hold_us:
+                    self._clock.sleep(max(hold_until - self._clock.now(), 0))
+            captures = b""
+            if probes:
+                self._resting = False
+                captures = self._capture(slot, first, probes, gain_db)
+        except DeviceError as error:
+            self._failed(error)
+            return _fault(message, str(error))
+        return b"".join((REPLY, message[HEAD_BYTES:], captures, reward_capture))
+
+    def idle(self) -> bytes | None:
+        """After IDLE_S of silence: go back to the served beam, and say hello if the radio works."""
+        try:
+            if self._fault or (not self._resting and self._served != NONE):
+                self._front_end.serve(max(self._served, 0))
+        except DeviceError as error:
+            self._failed(error)
+            return None
+        if self._fault:
+            self._tell("recovered", "has its radio back")
+        self._resting, self._fault = True, ""
+        return self._handshake.hello(self._front_end.info)
+
+    def _capture(self, slot: int, first: int, beams: bytes, gain_db: int) -> bytes:
+        count = len(beams) // 2
+        self._beam_bytes[: len(beams)] = beams
+        peaks, samples = self._peaks, self._samples
+        self._front_end.capture(slot, first, self._beams[:count], gain_db, samples, peaks)
+        return peaks[:count].tobytes() + samples[:count].tobytes()
+
+    def _join(self, message: bytes) -> None:
+        welcome = self._handshake.welcomed(message)
+        if welcome is None:
+            self.drops["unexpected"] += 1
+        elif welcome[0] != self._session:
+            self._session, self._sequence = welcome
+            self._tell("joined", "joined a controller")
+
+    def _failed(self, error: DeviceError) -> None:
+        if not self._fault:
+            self._tell("fault", f"lost its radio and keeps trying: {error}")
+        self._fault = str(error) or "fault"
+
+    def _tell(self, kind: str, words: str) -> None:
+        name = self._handshake.name
+        self._report(Event(kind, f"{name} {words}", node=name))
+
+
+def _fault(command: bytes, text: str) -> bytes:
+    return FAULT + command[HEAD_BYTES : COMMAND_FIELDS.size] + encode_text(text)

@@ -1,0 +1,1 @@
+"""Launching and scoring runs, comparisons, offline training and the Gymnasium environment."""

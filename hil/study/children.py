@@ -1,0 +1,91 @@
+"""Child processes that cannot outlive the process that started them."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+CHILD_FLAG = "BEAMLOOP_CHILD"
+GRACE_S = 1.0
+"""How long a child has to tidy up before it is killed."""
+
+
+class Children:
+    """Starts `beamloop` commands, and ends them on leaving the `with` block.
+
+    Each holds a pipe from this process, whose end tells it that its parent has died.
+    """
+
+    def __init__(self) -> None:
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        # -P: a folder called `agents` or `sim` in the user's project must not stand in for ours.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "hil", *arguments],
+            stdin=subprocess.PIPE,
+            env={**os.environ, CHILD_FLAG: "1"},
+            start_new_session=True,  # Ctrl-C goes to the parent alone, which ends the run in order
+            **options,
+        )
+        self.processes[name] = process
+        return process
+
+    def dead(self) -> dict[str, int]:
+        """The exit status of each child that has ended."""
+        statuses = {name: process.poll() for name, process in self.processes.items()}
+        return {name: status for name, status in statuses.items() if status is not None}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes.values():
+            process.terminate()
+        deadline = time.monotonic() + GRACE_S
+        for process in self.processes.values():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+            process.kill()
+            with process:
+                pass
+
+
+def is_child() -> bool:
+    return CHILD_FLAG in os.environ
+
+
+def die_with_parent() -> None:
+    """In a process that `Children` started: take the parent's death as SIGTERM, then as the end."""
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(GRACE_S)
+        os._exit(1)
+
+    if is_child():
+        threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """An event that SIGINT, SIGTERM and SIGHUP set, in place of ending the process."""
+    stop = threading.Event()
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    # Under nohup, SIGHUP stays ignored.
+    before = {
+        number: signal.signal(number, lambda *_: stop.set())
+        for number in numbers
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,84 @@
+"""Scores finished slots and commits them to the run folder, off the control path."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hil.config import Config
+from hil.errors import RunError
+from hil.loop.background import Background
+from hil.loop.records import SlotRecord, capture_rows, slot_rows
+from hil.study.scoring import Scorer
+from hil.traces.summary import Summary
+from hil.traces.writer import TraceWriter
+
+BATCH_SLOTS, BATCH_CAPTURES, BATCH_S = 256, 16384, 0.25
+QUEUE_SLOTS = 4096
+
+Progress = Callable[[NDArray[Any]], None]
+"""Called with each batch of slot records, once they are committed."""
+
+
+class Recording:
+    """Slots before `first_scored` are left out of the scores."""
+
+    def __init__(
+        self,
+        config: Config,
+        scorer: Scorer,
+        writer: TraceWriter | None,
+        progress: Progress | None = None,
+        first_scored: int = 0,
+    ) -> None:
+        self.summary = Summary()
+        self.learn_probes = 0
+        self._scorer, self._writer, self._progress = scorer, writer, progress
+        self._with_samples = config.record.samples
+        self._first_scored = first_scored
+        self._batch: list[SlotRecord] = []
+        self._batch_captures = 0
+        self._batch_due = time.monotonic() + BATCH_S
+        self._queue: Background[SlotRecord] | None = None
+        if config.realtime:
+            self._queue = Background("recorder", self._commit, QUEUE_SLOTS)
+
+    def add(self, record: SlotRecord) -> None:
+        """Raises RunError if the slot cannot be kept: a run stops rather than drop one."""
+        if self._queue:
+            if not self._queue.submit(record):
+                raise self._queue.error or RunError("the disk cannot keep up with the recording")
+            return
+        self._batch.append(record)
+        self._batch_captures += sum(record.captures)
+        full = len(self._batch) >= BATCH_SLOTS or self._batch_captures >= BATCH_CAPTURES
+        if full or time.monotonic() > self._batch_due:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, self._batch, self._batch_captures = self._batch, [], 0
+        if batch:
+            self._commit(batch)
+        self._batch_due = time.monotonic() + BATCH_S
+
+    def close(self) -> None:
+        self.flush()
+        if self._queue:
+            self._queue.close()
+            if self._queue.error:
+                raise self._queue.error
+
+    def _commit(self, records: list[SlotRecord]) -> None:
+        rows = slot_rows(records)
+        unscored = int((rows["slot"] < self._first_scored).sum())
+        self._scorer.score(rows[unscored:], records[unscored:])
+        if self._writer:
+            try:
+                self._writer.append(rows, *capture_rows(records, self._with_samples))
+            except OSError as error:
+                raise RunError(f"cannot write to {self._writer.folder}: {error.strerror}") from None
+        self.learn_probes += int(rows["probes"][:unscored].sum())
+        self.summary.add(rows[unscored:])
+        if self._progress:
+            self._progress(rows)

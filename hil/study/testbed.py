@@ -1,0 +1,139 @@
+"""Brings up a config's nodes, and joins them to a controller."""
+
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from agents import Setup
+from hil.config import Config, dump_config, load_config
+from hil.devices.backends import open_front_end
+from hil.devices.protocol import DeviceInfo
+from hil.devices.world import World
+from hil.errors import Interrupted, RunError
+from hil.loop import sockets
+from hil.loop.clock import WallClock
+from hil.loop.controller import Controller
+from hil.loop.fleet import Fleet
+from hil.loop.messages import Terms, largest_command_bytes, largest_reply_bytes
+from hil.loop.node import Node
+from hil.loop.passes import LabPasses, Passes, ScenePasses
+from hil.loop.records import SlotRecord
+from hil.loop.transport import DirectHub, Hub
+from hil.phy.codebook import Codebook, build_codebook
+from hil.study.children import Children
+from hil.study.lab import lab_services
+from hil.study.roster import agent_setup
+from hil.traces.events import Event, Report, ignore
+
+
+@dataclass
+class Testbed:
+    """Nodes that have joined."""
+
+    __test__ = False  # not one of pytest's
+
+    config: Config
+    codebook: Codebook
+    world: World | None
+    """None on hardware."""
+    fleet: Fleet
+    devices: list[DeviceInfo]
+
+    @cached_property
+    def probe_s(self) -> float:
+        """The slowest node's measured probe time, or the config's in simulation."""
+        measured = [device.probe_s for device in self.devices if device.probe_s is not None]
+        return max(measured, default=self.config.timing.probe_s)
+
+    @cached_property
+    def passes(self) -> Passes:
+        if self.world:
+            return ScenePasses(self.world.drive)
+        return LabPasses(self.config.loop.silence_slots)
+
+    def setup(self, learn_slots: int = 0) -> Setup:
+        return agent_setup(self.config, self.codebook, self.probe_s, learn_slots)
+
+    def controller(self, on_slot: Callable[[SlotRecord], None]) -> Controller:
+        config, clock = self.config, WallClock()
+        return Controller(
+            config, self.codebook, self.fleet, clock, self.passes, self.probe_s, on_slot
+        )
+
+
+@contextmanager
+def open_testbed(
+    config: Config,
+    report: Report = ignore,
+    stop: threading.Event | None = None,
+    launch: bool = True,
+    score_slot: int | None = None,
+) -> Iterator[Testbed]:
+    """Start the nodes or, without `launch`, wait for them at `loop.endpoint`.
+
+    Everything started here ends with the block. `score_slot` needs nodes that share this
+    process's world: the `sim` backend with the `direct` transport.
+    """
+    codebook = build_codebook(config)
+    world = None if config.run.backend == "hardware" else World(config, score_slot)
+    children = Children()
+    hub: Hub
+
+    def watch() -> None:
+        if stop and stop.is_set() and not (config.realtime and fleet.slot is not None):
+            raise Interrupted("interrupted")
+        for name, status in children.dead().items():
+            if not config.realtime or fleet.slot is None:
+                raise RunError(f"the process of {name} ended with status {status}")
+
+    with ExitStack() as stack:
+        largest_bytes = largest_reply_bytes(config, codebook)
+        if not launch:
+            hub = router = stack.enter_context(sockets.listen(config, largest_bytes, report))
+            report(Event("listening", f"waiting for the nodes on {router.endpoint}"))
+        elif config.run.transport == "direct":
+            if config.realtime:
+                raise config.error("run.transport", "real time needs a process per node; use zmq")
+            served = stack.enter_context(lab_services(config))
+            hub = DirectHub(list(_direct_nodes(served, codebook, world, stack)), WallClock())
+        else:
+            local = load_config(config, {"loop.endpoint": "tcp://127.0.0.1:0", "loop.keys": None})
+            hub = router = stack.enter_context(sockets.listen(local, largest_bytes, report))
+            local = load_config(local, {"loop.endpoint": router.endpoint})
+            served = stack.enter_context(lab_services(local))
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "nodes.toml"
+            path.write_text(dump_config(served), encoding="utf-8")
+            stack.enter_context(children)
+            for node in config.nodes:
+                children.start(node.name, ["node", str(path), "--name", node.name])
+        terms = Terms.of(config, codebook)
+        fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
+        yield Testbed(config, codebook, world, fleet, fleet.join())
+
+
+def run_node(config: Config, name: str, report: Report, stop: threading.Event) -> None:
+    """Be one node at `loop.endpoint` until `stop` is set."""
+    index, codebook = config.node_index(name), build_codebook(config)
+    name = config.nodes[index].name
+    with (
+        sockets.connect(config, name, largest_command_bytes(codebook)) as spoke,
+        closing(open_front_end(config, index, codebook)) as front_end,
+    ):
+        node = Node(config, index, codebook, front_end, WallClock(), report)
+        report(Event("ready", f"{name} is ready for a controller at {config.loop.endpoint}"))
+        sockets.serve(node, spoke, stop.is_set)
+        if node.drops:
+            report(Event("drops", f"{name} ignored these messages: {dict(node.drops)}"))
+
+
+def _direct_nodes(
+    config: Config, codebook: Codebook, world: World | None, stack: ExitStack
+) -> Iterator[Node]:
+    for index in range(len(config.nodes)):
+        front_end = stack.enter_context(closing(open_front_end(config, index, codebook, world)))
+        yield Node(config, index, codebook, front_end, WallClock())

@@ -1,0 +1,37 @@
+"""The contents of `summary.json`, gathered from slot records in constant memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.phy.scores import ScoreTotals
+
+BINS_PER_OCTAVE = 128
+OCTAVES = 36
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._scores = ScoreTotals()
+        self._loop_counts = np.zeros(BINS_PER_OCTAVE * OCTAVES, np.int64)
+        self._missed_slots = 0
+
+    def add(self, slots: NDArray[Any]) -> "Summary":
+        self._scores.add(slots)
+        self._missed_slots += int(slots["missed"].sum())
+        loop_us = np.clip(slots["loop_us"], 1, 2.0 ** (OCTAVES - 1))
+        np.add.at(self._loop_counts, (np.log2(loop_us) * BINS_PER_OCTAVE).astype(np.intp), 1)
+        return self
+
+    def result(self) -> dict[str, Any]:
+        loop_us = {"p50": self._loop_us(0.5), "p99": self._loop_us(0.99)}
+        return {**self._scores.summary(), "missed_slots": self._missed_slots, "loop_us": loop_us}
+
+    def _loop_us(self, share: float) -> float | None:
+        """A quantile, to 0.3%."""
+        counts = np.cumsum(self._loop_counts)
+        if not counts[-1]:
+            return None
+        place = int(np.searchsorted(counts, share * counts[-1]))
+        return round(2 ** ((place + 0.5) / BINS_PER_OCTAVE), 1)
