@@ -166,6 +166,8 @@ class Scene(Section):
     """`deepmimo`: the scenario's folder."""
     receiver_set: int | None = Field(None, ge=0)
     """`deepmimo`: the RX set that the mobile moves in."""
+    receivers: tuple[Index, Index] | None = None
+    """`deepmimo`: the first and last receiver of that set to use, counted from 0. Unset, all."""
     extent_m: tuple[Metres, Metres] = (-100.0, 100.0)
     """`street`: where it begins and ends along x."""
     width_m: float = Field(30.0, gt=0, le=1e4)
@@ -232,7 +234,7 @@ class Node(Section):
     """Up to 32 letters, digits, `_` and `-`."""
     position_m: tuple[Metres, Metres, Metres] | None = None
     """`street`: x, y and height."""
-    transmitter: tuple[Annotated[int, Field(ge=0)], Annotated[int, Field(ge=0)]] | None = None
+    transmitter: tuple[Index, Index] | None = None
     """`deepmimo`: the TX set and the index in it."""
     facing_deg: float = Field(0.0, ge=-360, le=360)
     """The array's broadside, from +x towards +y."""
