@@ -30,7 +30,7 @@ class Children:
             [sys.executable, "-P", "-m", "hil", *arguments],
             stdin=subprocess.PIPE,
             env={**os.environ, CHILD_FLAG: "1"},
-            start_new_session=True,  # Ctrl-C goes to the parent alone, which ends the run in order
+            process_group=0,  # Ctrl-C goes to the parent alone, which ends the run in order
             **options,
         )
         self.processes[name] = process
