@@ -16,6 +16,7 @@ THERMAL_NOISE_DBM_HZ = -174.0
 Metres = Annotated[float, Field(ge=-1e5, le=1e5)]
 Route = Annotated[tuple[tuple[Metres, Metres], ...], Field(min_length=2)]
 Count = Annotated[int, Field(ge=1, le=MAX_BEAMS)]
+Index = Annotated[int, Field(ge=0)]
 Gain = Annotated[int, Field(ge=-100, le=100)]
 
 
