@@ -117,7 +117,7 @@ def run(
             if out:
                 if agent.learns:
                     save_policy(out / layout.POLICY, agent.policy(), _binding(testbed, agent))
-                write_json(out / layout.SUMMARY, summary)
+                write_json(out / layout.SUMMARY, {**summary, "recorded_slots": summary["slots"] + first_scored})
     if learning.failure:
         raise RunError(f"the run is complete, but {learning.failure}")
     return summary
@@ -152,6 +152,7 @@ def _manifest(testbed: Testbed) -> dict[str, Any]:
         "layout": {
             "nodes": names,
             "grid_shape": codebook.grid_shape,
+            "beams": len(codebook),
             "codebook": codebook.digest(),
             "pilot": pilot_digest(config),
             "capture_samples": config.capture_samples if config.record.samples else 0,

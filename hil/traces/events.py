@@ -2,8 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hil.traces.files import Damage
+
+MAX_LINE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -24,3 +29,19 @@ Report = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """A `Report` for callers that do not listen."""
+
+
+def read_events(path: Path) -> Iterator[Event]:
+    """A last line without its end is one that a kill cut short, and is left out."""
+    from pydantic import TypeAdapter, ValidationError
+
+    if not path.is_file():
+        raise Damage(f"{path} is missing")
+    adapter = TypeAdapter(Event)
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+            try:
+                if line.endswith(b"\n") or len(line) == MAX_LINE_BYTES:
+                    yield adapter.validate_json(line)
+            except ValidationError:
+                raise Damage(f"{path}: line {number} is not an event") from None

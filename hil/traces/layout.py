@@ -13,6 +13,11 @@ SLOTS = "slots.bin"
 EVENTS = "events.jsonl"
 SUMMARY = "summary.json"
 POLICY = "policy.safetensors"
+START_POLICY = "start.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+# After a node's name.
+SAMPLES = ".sigmf-data"
+SAMPLES_META = ".sigmf-meta"
 
 MAX_ROUNDS = 64
 
@@ -42,6 +47,7 @@ def slot_dtype(nodes: int) -> np.dtype[np.void]:
             ("pass", "<u4"),
             ("new_pass", "?"),
             ("missed", "?"),
+            ("restarted", "?"),  # a real-time run was resumed with this slot
             ("rounds", "u1"),  # the agent's
             ("time_s", "<f8"),  # Unix time of the serve command
             ("loop_us", "<f4"),

@@ -13,22 +13,13 @@ from numpy.typing import NDArray
 from hil.errors import InputError
 from hil.traces import layout
 from hil.traces.events import Event
+from hil.traces.files import write_atomically, write_json
+from hil.traces.manifest import Manifest
 
 
 def refuse_existing(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is never overwritten; name another with --out")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers, and a run that is killed meanwhile, see the old file or the new one."""
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(content)
-    partial.replace(path)
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
 
 
 class TraceWriter:
@@ -50,7 +41,7 @@ class TraceWriter:
         self._recordings = [self._create(f"{name}.sigmf-data") for name in recorded]
         for name in recorded:
             write_json(folder / f"{name}.sigmf-meta", _sigmf_meta(name, manifest))
-        write_json(folder / layout.MANIFEST, {"format": layout.FORMAT_VERSION, **manifest})
+        write_json(folder / layout.MANIFEST, Manifest(**manifest).content())
         self._captures_end = 0
         self._rows_end = [0] * len(shape["nodes"])
 

@@ -1,0 +1,108 @@
+"""`run.json`: what a run folder holds, and how it was made."""
+
+import json
+import platform
+import zlib
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from hil.config.section import MAX_BEAMS, MAX_CAPTURE_SAMPLES, MAX_NODES, MAX_SLOTS
+from hil.errors import InputError
+from hil.traces import layout
+from hil.traces.files import Damage, read_json
+
+PACKAGES = ("beamloop", "numpy", "numba", "torch", "pyzmq", "pyadi-iio", "pylibiio")
+
+Count = Annotated[int, Field(ge=1, le=MAX_BEAMS)]
+NodeName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
+
+
+class Layout(BaseModel):
+    """The shape of the data. An imported run knows nothing of the air, so those fields are None."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    nodes: tuple[NodeName, ...] = Field(min_length=1, max_length=MAX_NODES)
+    grid_shape: tuple[Count, Count]
+    """Columns and rows of the beams that can be served."""
+    beams: int = Field(ge=1, lt=1 << 15)
+    """Those, the wide beams and the omni probe."""
+    codebook: str
+    capture_samples: int = Field(0, ge=0, le=MAX_CAPTURE_SAMPLES)
+    """0 where no samples are kept."""
+    pilot: str | None = None
+    sample_rate_hz: float | None = Field(None, gt=0)
+    carrier_hz: float | None = Field(None, gt=0)
+    slot_s: float | None = Field(None, gt=0)
+    probe_s: float = Field(0.0, ge=0)
+
+    @property
+    def served_beams(self) -> int:
+        return self.grid_shape[0] * self.grid_shape[1]
+
+    @model_validator(mode="after")
+    def _grid_fits(self) -> Self:
+        if self.served_beams > min(self.beams, MAX_BEAMS):
+            raise ValueError("the grid has too many beams")
+        return self
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: int = layout.FORMAT_VERSION
+    created: str = Field(default_factory=_now)
+    versions: dict[str, str] = Field(default_factory=_versions)
+    layout: Layout
+    seed: int | None = None
+    learn_slots: int = Field(0, ge=0, le=MAX_SLOTS)
+    """The opening slots of a study, which are not scored."""
+    fixed_beams: tuple[Annotated[int, Field(ge=0, lt=MAX_BEAMS)], ...] | None = None
+    """The best constant beams of a simulated run."""
+    devices: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    config: dict[str, Any] | None = None
+    """None for an imported run."""
+    imported: dict[str, Any] | None = None
+    """The source of an imported run, and how its powers were scaled."""
+
+    def content(self) -> dict[str, Any]:
+        content = self.model_dump(mode="json")
+        return {**content, "crc": _checksum(content)}
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / layout.MANIFEST
+    if not path.is_file():
+        found = f"it has no {layout.MANIFEST}" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not a run folder: {found}")
+    content = read_json(path)
+    found_format = content.get("format")
+    if isinstance(found_format, int) and found_format > layout.FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in format {found_format}, and this release reads up to "
+            f"{layout.FORMAT_VERSION}; upgrade beamloop"
+        )
+    if content.pop("crc", None) != _checksum(content):
+        raise Damage(f"{path} fails its checksum: it was damaged or edited")
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Damage(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _checksum(content: dict[str, Any]) -> int:
+    """Of the values, so that a change of line ends or indents is no damage."""
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())

@@ -1,0 +1,229 @@
+"""Reads a run folder, finished or not. Nothing is read until it is asked for."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hil.config import Config, load_config
+from hil.errors import InputError
+from hil.phy.estimator import Estimator, build_estimator
+from hil.traces import layout
+from hil.traces.events import Event, read_events
+from hil.traces.files import Damage, read_json
+from hil.traces.manifest import read_manifest
+from hil.traces.mapped import MappedRows, Places
+
+Records = NDArray[Any]
+Selection = int | slice | ArrayLike
+"""Slots, as a NumPy index would pick them."""
+
+BLOCK_SLOTS = 16384
+BLOCK_BYTES = 8 << 20
+
+# What has been checked of a slot.
+_RECORD, _CAPTURES, _SAMPLES = 1, 2, 4
+
+
+class Trace:
+    """The committed slots of a run folder, memory-mapped.
+
+    Each part of a slot is checked against its checksum when it is first read. Methods return
+    copies, and raise `Damage` rather than return anything that was not recorded.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.manifest = read_manifest(self.folder)
+        self.layout = shape = self.manifest.layout
+        self.slot_dtype = layout.slot_dtype(len(shape.nodes))
+        self.summary: dict[str, Any] | None = None
+        """`summary.json`; None while the run goes on, and after it was killed."""
+        self._slots = MappedRows(self.folder / layout.SLOTS, self.slot_dtype.itemsize)
+        self._captures = MappedRows(self.folder / layout.CAPTURES, layout.CAPTURE.itemsize)
+        self._recordings = [
+            MappedRows(self.folder / f"{name}{layout.SAMPLES}", 4 * shape.capture_samples)
+            for name in (shape.nodes if shape.capture_samples else ())
+        ]
+        self._checked: NDArray[np.uint8] = np.zeros(0, np.uint8)
+        self.refresh()
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __reduce__(self) -> tuple[type["Trace"], tuple[Path]]:
+        # A worker process maps the files itself.
+        return Trace, (self.folder,)
+
+    def refresh(self) -> int:
+        """Take in what has been committed since the folder was opened; returns the slot count."""
+        # In the reverse of the writer's order, so that whatever is promised is already there.
+        path = self.folder / layout.SUMMARY
+        self.summary = read_json(path) if path.exists() else None
+        for file in (self._slots, self._captures, *self._recordings):
+            file.refresh()
+        if len(self) > len(self._checked):
+            self._checked = np.zeros(2 * len(self), np.uint8)
+        if self.summary and (expected := self.summary.get("recorded_slots")) != len(self):
+            raise Damage(
+                f"{self._slots.path} ends after {len(self)} slots, but {layout.SUMMARY} counts "
+                f"{expected}; move {layout.SUMMARY} away to use the slots that are left"
+            )
+        return len(self)
+
+    @cached_property
+    def config(self) -> Config | None:
+        """The run's settings; None for an imported run."""
+        if self.manifest.config is None:
+            return None
+        try:
+            return load_config(self.manifest.config)
+        except InputError as error:
+            raise InputError(f"{self.folder / layout.MANIFEST}: {error}") from None
+
+    def events(self) -> Iterator[Event]:
+        return read_events(self.folder / layout.EVENTS)
+
+    def slots(self, which: Selection = slice(None)) -> Records:
+        """[slots] of `slot_dtype`."""
+        return self._records(self._numbers(which))
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[Records]:
+        """The slot records from `start` to `stop`, in blocks, so that memory stays flat."""
+        for first in range(start, len(self) if stop is None else stop, BLOCK_SLOTS):
+            last = first + BLOCK_SLOTS
+            yield self.slots(slice(first, last if stop is None else min(last, stop)))
+            self._slots.release()
+
+    def spans(self, start: int = 0, stop: int | None = None) -> Iterator[slice]:
+        """Runs of slots whose captures take about BLOCK_BYTES. Memory is released after each."""
+        capture_bytes = layout.CAPTURE.itemsize + 4 * self.layout.capture_samples
+        table_bytes = 8 * len(self.layout.nodes) * self.layout.beams
+        for records in self.blocks(start, stop):
+            numbers = records["slot"].astype(np.int64)
+            sizes = records["captures_end"].astype(np.int64) * capture_bytes + numbers * table_bytes
+            cuts = np.flatnonzero(np.diff((sizes - sizes[0]) // BLOCK_BYTES)) + 1
+            for span in np.split(numbers, cuts):
+                yield slice(int(span[0]), int(span[-1]) + 1)
+                for file in (self._captures, *self._recordings):
+                    file.release()
+
+    def captures(self, which: Selection) -> Records:
+        """The slots' captures as `layout.CAPTURE` records, slot by slot and round by round."""
+        numbers = self._numbers(which)
+        records = self._records(numbers)
+        starts, stops = self._extents(records, "captures_end")
+        fresh = self._checked[numbers] & _CAPTURES == 0
+        if fresh.any():
+            expected = records["captures_crc"][fresh]
+            _check(self._captures, numbers[fresh], starts[fresh], stops[fresh], expected)
+        counts = stops - starts
+        places = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
+        captures = self._captures.take(places, layout.CAPTURE)
+        if fresh.any():
+            self._check_ranges(captures, records, counts)
+            self._checked[numbers] |= _CAPTURES
+        return captures
+
+    def samples(self, captures: Records) -> NDArray[np.int16]:
+        """[captures, capture_samples, 2], I then Q, for any records from `captures`."""
+        if not self._recordings:
+            raise InputError(f"{self.folder} holds powers only, no samples")
+        numbers = captures["slot"].astype(np.int64)
+        if not (checked := self._checked[numbers] & _SAMPLES).all():
+            self._check_samples(np.unique(numbers[checked == 0]))
+        samples = np.empty((len(captures), self._recordings[0].row_bytes), np.uint8)
+        nodes, rows = np.array(captures["node"]), captures["row"].astype(np.int64)
+        for node, recording in enumerate(self._recordings):
+            own = np.flatnonzero(nodes == node)
+            samples[own] = recording.rows.take(rows[own], axis=0)
+        return samples.view("<i2").reshape(len(captures), self.layout.capture_samples, 2)
+
+    def channels(self, captures: Records) -> NDArray[np.complex64]:
+        """[captures, subcarriers], where |channel|^2 is an SNR. Without samples: one subcarrier."""
+        if not self._recordings:
+            return np.sqrt(captures["snr"]).astype(np.complex64)[:, None]
+        samples = self.samples(captures)
+        return self._estimator.channels(samples, captures["offset_hz"], captures["snr"])
+
+    @cached_property
+    def _estimator(self) -> Estimator:
+        if self.config is None or self.config.capture_samples != self.layout.capture_samples:
+            raise Damage(f"{self.folder / layout.MANIFEST}: its config does not fit its samples")
+        return build_estimator(self.config)
+
+    def _numbers(self, which: Selection) -> Places:
+        if isinstance(which, slice):
+            return np.arange(*which.indices(len(self)))
+        numbers = np.asarray(which).reshape(-1)
+        if numbers.dtype == np.bool_:
+            numbers = np.flatnonzero(numbers)
+        if numbers.size and not -len(self) <= numbers.min() <= numbers.max() < len(self):
+            raise IndexError(f"{self.folder} has {len(self)} slots")
+        return numbers.astype(np.int64) % max(len(self), 1)
+
+    def _records(self, numbers: Places) -> Records:
+        records = self._slots.take(numbers, self.slot_dtype)
+        fresh = self._checked[numbers] & _RECORD == 0
+        if fresh.any():
+            new = numbers[fresh]
+            _check(self._slots, new, new, new + 1, records["crc"][fresh], less_bytes=4)
+            beams = np.hstack([records[name] for name in ("commanded", "served", "best")])
+            strange = ((beams < -1) | (beams >= self.layout.served_beams)).any(axis=1)
+            strange |= (records["slot"] != numbers) | (records["rounds"] > layout.MAX_ROUNDS)
+            _refuse(self._slots, numbers, strange, "is out of place or out of range")
+            self._checked[new] |= _RECORD
+        return records
+
+    def _extents(self, records: Records, field: str) -> tuple[Places, Places]:
+        """Where the slots' data start, which is where the slots before them end, and stop."""
+        numbers = records["slot"].astype(np.int64)
+        starts = self._records(np.maximum(numbers - 1, 0))[field].astype(np.int64)
+        starts[numbers == 0] = 0
+        return starts, records[field].astype(np.int64)
+
+    def _check_ranges(self, captures: Records, records: Records, counts: Places) -> None:
+        owners = np.repeat(np.arange(len(records)), counts)
+        numbers, nodes = records["slot"][owners], captures["node"]
+        strange = (captures["slot"] != numbers) | (nodes >= len(self.layout.nodes))
+        strange |= (captures["beam"] < 0) | (captures["beam"] >= self.layout.beams)
+        if not strange.any():
+            starts, stops = self._extents(records, "rows_end")
+            rows = captures["row"].astype(np.int64)
+            strange = (rows < starts[owners, nodes]) | (rows >= stops[owners, nodes])
+        _refuse(self._captures, numbers, strange, "has a capture that is out of range")
+
+    def _check_samples(self, numbers: Places) -> None:
+        records = self._records(numbers)
+        starts, stops = self._extents(records, "rows_end")
+        for node, recording in enumerate(self._recordings):
+            expected = records["samples_crc"][:, node]
+            _check(recording, numbers, starts[:, node], stops[:, node], expected)
+        self._checked[numbers] |= _SAMPLES
+
+
+def _check(
+    file: MappedRows,
+    slots: Places,
+    starts: Places,
+    stops: Places,
+    checksums: NDArray[Any],
+    less_bytes: int = 0,
+) -> None:
+    """Each of `slots` has the rows of `file` from its start to its stop."""
+    outside = (starts < 0) | (starts > stops) | (stops > len(file))
+    _refuse(file, slots, outside, "is cut off")
+    wrong = file.checksums(starts, stops, less_bytes) != checksums
+    if wrong.any():
+        first = wrong.argmax()
+        where = f"bytes {starts[first] * file.row_bytes} to {stops[first] * file.row_bytes}"
+        _refuse(file, slots, wrong, f"fails its checksum ({where})")
+
+
+def _refuse(file: MappedRows, slots: NDArray[Any], bad: NDArray[np.bool_], problem: str) -> None:
+    if bad.any():
+        raise Damage(f"{file.path}: slot {slots[bad.argmax()]} {problem}")
