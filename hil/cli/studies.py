@@ -1,5 +1,109 @@
 """Commands that compare agents."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from hil.cli.options import Assignments, ConfigName, configured
+from hil.study.children import stop_on_signals
+
+if TYPE_CHECKING:
+    from hil.study.compare import CellProgress
+
 app = typer.Typer()
+
+COLUMNS = {
+    "effective_rate": ("bit/s/Hz", "{:.3f}"),
+    "top1": ("top1", "{:.1%}"),
+    "within_1db": ("1 dB", "{:.1%}"),
+    "probes_per_slot": ("probes", "{:.1f}"),
+}
+
+
+@app.command(
+    epilog="Example: beamloop compare street --agents tracker,sweep --vary scene.speed_kmh=40,120"
+)
+def compare(
+    config: ConfigName,
+    agents: Annotated[str, typer.Option(metavar="A,B", help="Built-in agents, or module:Class.")],
+    seeds: Annotated[int, typer.Option(help="How many seeds, counting up from run.seed.")] = 5,
+    out: Annotated[
+        Path | None, typer.Option(help="The results' folder; by default one in runs/.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=V1,V2", help="Try each value of a key; may be repeated."),
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Local processes; by default one per core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="tcp://HOST:PORT", help="Use this Dask cluster.")
+    ] = None,
+    samples: Annotated[
+        bool, typer.Option("--samples", help="Also keep each run's folder, with its samples.")
+    ] = False,
+    assignments: Assignments = None,
+) -> None:
+    """Score agents on the same simulated drives. After an interruption, start it again."""
+    with stop_on_signals() as stop:
+        from hil.study.compare import compare, default_folder
+        from hil.study.compare_plan import parse_variations, plan_comparison
+
+        settings = configured(config, assignments)
+        names = [name.strip() for name in agents.split(",") if name.strip()]
+        plan = plan_comparison(settings, names, seeds, parse_variations(vary or []))
+        out = out or default_folder(plan, Path(config).stem)
+        with _cell_progress(len(plan.cells)) as progress:
+            result = compare(
+                plan, out, jobs=jobs, scheduler=scheduler, samples=samples, progress=progress,
+                stop=stop,
+            )  # fmt: skip
+    _print_means(result["agents"], seeds)
+    typer.echo(f"Results: {out}")
+
+
+@contextmanager
+def _cell_progress(cells: int) -> Iterator["CellProgress"]:
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    from hil.cli.console import status
+
+    columns = BarColumn(), MofNCompleteColumn(), "runs", TimeElapsedColumn()
+    with Progress(*columns, console=status, transient=True, disable=not status.is_terminal) as bar:
+        task = bar.add_task("", total=cells)
+
+        def show(cell: Any, result: Mapping[str, Any], kept: bool) -> None:
+            bar.advance(task)
+            score = _shown("{:.2%}", result["shortfall"]) + (" (kept)" if kept else "")
+            line = f"{cell.group}, seed {result['seed']}: shortfall {score}"
+            status.print(f"{bar.tasks[task].completed:.0f}/{cells} {line}", soft_wrap=True)
+
+        yield show
+
+
+def _print_means(means: Mapping[str, Any], seeds: int) -> None:
+    from rich.table import Column, Table
+
+    from hil.cli.console import out
+
+    headers = ["shortfall", *(header for header, _ in COLUMNS.values())]
+    table = Table(
+        Column("agent", overflow="fold"),
+        *(Column(header, justify="right", no_wrap=True) for header in headers),
+        caption=f"Means over {seeds} seeds, with 95% intervals" if seeds > 1 else "One seed",
+    )
+    for group, scores in means.items():
+        shortfall = _shown("{:.2%}", scores["shortfall"])
+        if ends := scores["intervals"]["shortfall"]:
+            shortfall += f" ± {(ends[1] - ends[0]) / 2:.2%}"
+        others = (_shown(form, scores[name]) for name, (_, form) in COLUMNS.items())
+        table.add_row(group, shortfall, *others)
+    out.print(table)
+
+
+def _shown(form: str, value: float | None) -> str:
+    return "unknown" if value is None else form.format(value)
