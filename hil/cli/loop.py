@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hil.cli.options import Assignments, Backend, ConfigName, Seed, configured
+from hil.errors import BeamloopError
 from hil.study.children import is_child, stop_on_signals
 
 if TYPE_CHECKING:
@@ -76,7 +77,9 @@ def controller(
 @app.command(epilog="Example: beamloop node street --name bs0")
 def node(
     config: ConfigName,
-    name: Annotated[str, typer.Option(help="Which of the config's nodes to be.")],
+    names: Annotated[
+        list[str], typer.Option("--name", help="Which node to be; repeat it for a process each.")
+    ],
     seed: Seed = None,
     backend: Backend = None,
     endpoint: Endpoint = None,
@@ -85,7 +88,7 @@ def node(
 ) -> None:
     """Be one base station, for one controller after another, until Ctrl-C."""
     from hil.cli.console import tell
-    from hil.study.testbed import run_node
+    from hil.study.nodes import Host
     from hil.traces.events import ignore
 
     settings = configured(
@@ -93,7 +96,14 @@ def node(
         loop__keys=keys,
     )  # fmt: skip
     with stop_on_signals() as stop:
-        run_node(settings, name, ignore if is_child() else tell, stop)
+        try:
+            Host(settings, ignore if is_child() else tell, stop).run(names)
+        except BeamloopError as error:
+            if not is_child():
+                raise
+            # The launcher reports it, so that the user gets one message.
+            typer.echo(error)
+            raise typer.Exit(error.exit_status) from None
 
 
 @app.command(epilog="Example: beamloop keys street --out keys")

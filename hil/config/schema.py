@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr
 
 from hil.config.lab import Board, Hardware, Mobile
+from hil.config.offline import Offline
 from hil.config.section import MAX_BEAMS, MAX_ELEMENTS, MAX_NODES, MAX_SLOTS, Section
 from hil.errors import InputError
 
@@ -256,6 +257,7 @@ class Config(Section):
     scene: Scene = Scene()
     study: Study = Study()
     record: Record = Record()
+    offline: Offline = Offline()
     loop: Loop = Loop()
     hardware: Hardware = Hardware()
     mobile: Mobile = Mobile()

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -139,8 +139,10 @@ class Spoke:
 
     def send(self, message: bytes) -> None:
         """Never waits: without a connection the message is lost."""
-        with suppress(zmq.Again):
+        try:
             _send(self._socket, message, _NO_WAIT)
+        except zmq.Again:
+            return
 
     def receive(self) -> bytes | None:
         """The next message, or None after IDLE_S."""

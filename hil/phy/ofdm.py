@@ -40,6 +40,8 @@ PURE_SNR = 1000.0
 LEAST_NOISE = 1 / 6
 """The rounding noise of a complex sample, in codes^2."""
 DETECTION_SIGMAS = 3.5
+SURE_MATCH = 0.6
+"""No wrong shift matches this well, so the search ends there; it begins at the last best."""
 
 # Columns of a node's track; the evidence for each whole shift follows them.
 LAG_RE, LAG_IM, FRACTION, SHIFTS = range(4)
@@ -275,19 +277,21 @@ def _whole_shift(
         ratio = times(work[row, 0, above], work[row, 1, above], re, -im)
         work[1 - row, 0, k], work[1 - row, 1, k] = ratio
         energy += re * re + im * im
-    best = 0
-    for candidate in range(2 * reach + 1):
+    best = np.argmax(track[SHIFTS:])
+    for step in range(2 * reach + 1):
+        candidate = (best + step) % (2 * reach + 1)
         sum_re = sum_im = f32(0)
         for k in range(len(bins) - 1):
             at = np.uint64((bins[k] + candidate - reach) & (size - 1))
-            known = times(
+            known_re, known_im = times(
                 equaliser[0, k + 1], equaliser[1, k + 1], equaliser[0, k], -equaliser[1, k]
             )
-            re, im = times(work[1 - row, 0, at], work[1 - row, 1, at], known[0], known[1])
+            re, im = times(work[1 - row, 0, at], work[1 - row, 1, at], known_re, known_im)
             sum_re += re
             sum_im += im
         match_re, match_im = sum_re * size / energy, sum_im * size / energy
-        track[SHIFTS + candidate] += match_re * match_re + match_im * match_im
-        if track[SHIFTS + candidate] > track[SHIFTS + best]:
-            best = candidate
-    return best - reach
+        match = match_re * match_re + match_im * match_im
+        track[SHIFTS + candidate] += match
+        if match > SURE_MATCH:
+            break
+    return int(np.argmax(track[SHIFTS:])) - reach

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 CHILD_FLAG = "BEAMLOOP_CHILD"
@@ -49,9 +49,10 @@ class Children:
             process.terminate()
         deadline = time.monotonic() + GRACE_S
         for process in self.processes.values():
-            with suppress(subprocess.TimeoutExpired):
+            try:
                 process.wait(max(deadline - time.monotonic(), 0))
-            process.kill()
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
             with process:
                 pass
 
@@ -61,16 +62,20 @@ def is_child() -> bool:
 
 
 def die_with_parent() -> None:
-    """In a process that `Children` started: take the parent's death as SIGTERM, then as the end."""
+    if is_child():
+        die_after(lambda: os.read(0, 1))
+
+
+def die_after(parent_ends: Callable[[], object]) -> None:
+    """Take the return of `parent_ends` as SIGTERM and, a moment later, as the end."""
 
     def wait() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        parent_ends()
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(GRACE_S)
         os._exit(1)
 
-    if is_child():
-        threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=wait, daemon=True).start()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Feeds rewards to a learner: at once in lockstep, from another thread in real time."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,14 +13,23 @@ QUEUE_REWARDS = 32
 
 
 class Learning:
-    """A learner that fails is not called again, and its last good policy goes on serving."""
+    """A learner that fails is not called again, and its last good policy goes on serving.
 
-    def __init__(self, agent: Agent, realtime: bool, report: Report) -> None:
+    `between` is called where no update is under way.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        realtime: bool,
+        report: Report,
+        between: Callable[[], None] = lambda: None,
+    ) -> None:
         self.loss = math.nan
         self.dropped = 0
         """Rewards that the learner had no time for."""
         self.failure: str | None = None
-        self._agent, self._report = agent, report
+        self._agent, self._report, self._between = agent, report, between
         self._active = agent.learns and not agent.setup.frozen
         self._queue: Background[Reward] | None = None
         if self._active and realtime:
@@ -48,6 +58,8 @@ class Learning:
                 self.failure = f"the learner failed ({type(error).__name__}: {error})"
                 text = f"{self.failure}; its last policy goes on serving"
                 self._report(Event("learner-failed", text, reward.slot))
+        if self._active:
+            self._between()
 
 
 def _usable(reward: Reward) -> bool:

@@ -1,6 +1,7 @@
 """Brings up a config's nodes, and joins them to a controller."""
 
 import secrets
+import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -14,12 +15,12 @@ from hil.config import Config, dump_config, load_config
 from hil.devices.backends import open_front_end
 from hil.devices.protocol import DeviceInfo
 from hil.devices.world import World
-from hil.errors import Interrupted, RunError
+from hil.errors import InputError, Interrupted, RunError
 from hil.loop import sockets
 from hil.loop.clock import WallClock
 from hil.loop.controller import Controller
 from hil.loop.fleet import Fleet
-from hil.loop.messages import Terms, largest_command_bytes, largest_reply_bytes
+from hil.loop.messages import Terms, largest_reply_bytes
 from hil.loop.node import Node
 from hil.loop.passes import LabPasses, Passes, ScenePasses
 from hil.loop.records import SlotRecord
@@ -81,15 +82,16 @@ def open_testbed(
     """
     codebook = build_codebook(config)
     world = None if config.run.backend == "hardware" else World(config, score_slot)
-    children = Children()
+    host: subprocess.Popen[bytes] | None = None
     hub: Hub
 
     def watch() -> None:
         if stop and stop.is_set() and not (config.realtime and fleet.slot is not None):
             raise Interrupted("interrupted")
-        for name, status in children.dead().items():
-            if not config.realtime or fleet.slot is None:
-                raise RunError(f"the process of {name} ended with status {status}")
+        if host and (status := host.poll()) is not None:
+            last_words = host.communicate()[0].decode(errors="replace").strip()
+            kind = InputError if status == InputError.exit_status else RunError
+            raise kind(last_words or f"the nodes' process ended with status {status}")
 
     with ExitStack() as stack:
         largest_bytes = largest_reply_bytes(config, codebook)
@@ -105,30 +107,18 @@ def open_testbed(
             local = load_config(config, {"loop.endpoint": "tcp://127.0.0.1:0", "loop.keys": None})
             hub = router = stack.enter_context(sockets.listen(local, largest_bytes, report))
             local = load_config(local, {"loop.endpoint": router.endpoint})
-            served = stack.enter_context(lab_services(local))
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "nodes.toml"
-            path.write_text(dump_config(served), encoding="utf-8")
-            stack.enter_context(children)
-            for node in config.nodes:
-                children.start(node.name, ["node", str(path), "--name", node.name])
+            host = _launch_nodes(stack.enter_context(lab_services(local)), stack)
         terms = Terms.of(config, codebook)
         fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
         yield Testbed(config, codebook, world, fleet, fleet.join())
 
 
-def run_node(config: Config, name: str, report: Report, stop: threading.Event) -> None:
-    """Be one node at `loop.endpoint` until `stop` is set."""
-    index, codebook = config.node_index(name), build_codebook(config)
-    name = config.nodes[index].name
-    with (
-        sockets.connect(config, name, largest_command_bytes(codebook)) as spoke,
-        closing(open_front_end(config, index, codebook)) as front_end,
-    ):
-        node = Node(config, index, codebook, front_end, WallClock(), report)
-        report(Event("ready", f"{name} is ready for a controller at {config.loop.endpoint}"))
-        sockets.serve(node, spoke, stop.is_set)
-        if node.drops:
-            report(Event("drops", f"{name} ignored these messages: {dict(node.drops)}"))
+def _launch_nodes(config: Config, stack: ExitStack) -> subprocess.Popen[bytes]:
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "nodes.toml"
+    path.write_text(dump_config(config), encoding="utf-8")
+    names = [f"--name={node.name}" for node in config.nodes]
+    children = stack.enter_context(Children())
+    return children.start("nodes", ["node", str(path), *names], stdout=subprocess.PIPE)
 
 
 def _direct_nodes(
