@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from agents.protocol import Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
+from agents.protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
 from agents.state import pack_generator, restore_generator
+
+ASCENTS = 4
 
 
 class Sweep(Agent):
@@ -94,15 +96,23 @@ class Fixed(Agent):
 def best_constant_beams(snr: NDArray[Any]) -> Beams:
     """One beam per node for the best mean log2(1 + sum of SNRs) over `snr` [slots, nodes, beams].
 
-    Coordinate ascent from each link's own best, one node at a time.
+    Coordinate ascent, one node at a time. It can stall, so several nodes get to choose first.
     """
     nodes = np.arange(snr.shape[1])
-    beams = np.log1p(snr).sum(axis=0).argmax(axis=1)
+    found = [_ascend(snr, np.roll(nodes, -first)) for first in nodes[:ASCENTS]]
+    return max(found, key=lambda beams: np.log1p(snr[:, nodes, beams].sum(axis=1)).sum())
+
+
+def _ascend(snr: NDArray[Any], order: NDArray[Any]) -> Beams:
+    beams = np.full(len(order), NO_BEAM, np.int16)
+    served = np.zeros(snr.shape[:2], snr.dtype)
     for _ in range(10):
         before = beams.copy()
-        for node in nodes:
-            others = (snr[:, nodes, beams] * (nodes != node)).sum(axis=1, keepdims=True)
-            beams[node] = np.log1p(others + snr[:, node]).sum(axis=0).argmax()
+        for node in order:
+            served[:, node] = 0
+            totals = snr[:, node] + (1 + served.sum(axis=1, keepdims=True))
+            beams[node] = np.log(totals).sum(axis=0).argmax()
+            served[:, node] = snr[:, node, beams[node]]
         if (beams == before).all():
             break
-    return beams.astype(np.int16)
+    return beams

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import torch
+
+from agents import Measurement, Reward, Setup
+from agents.baselines import best_constant_beams
+from agents.dqn import Dqn, DqnSettings
+from agents.features import Fingerprint
+from agents.fitting import Fitter
+from agents.network import Network, forward
+from hil.config import load_config
+from hil.study import session
+
+
+def setup_of(**changes):
+    neighbours = np.full((4, 8), -1, np.int16)
+    levels = (np.array([4, 5], np.int16),)
+    fields = {"wide_levels": levels, "omni_beam": 6, "subcarriers": 64} | changes
+    return Setup(2, (4, 1), neighbours, 0.001, **fields)
+
+
+def measurement_of(probes, channel, slot=0):
+    snr = np.mean(np.abs(channel) ** 2, axis=-1, dtype=np.float32)
+    answered = np.ones(2, bool)
+    return Measurement(slot, 0, False, answered, probes, snr, snr < 0, channel.astype(np.complex64))
+
+
+def torch_twin(network, weights):
+    layers = []
+    for matrix, bias in network.layers(torch.tensor(weights)):
+        layers += [torch.nn.Linear(*matrix.shape), torch.nn.ReLU()]
+        layers[-2].weight.data, layers[-2].bias.data = matrix.T.clone(), bias.clone()
+    return torch.nn.Sequential(*layers[:-1])
+
+
+def test_both_ways_of_running_a_network_match_torch_modules_and_autograd():
+    generator, network = np.random.default_rng(0), Network([7, 33, 20, 6])
+    weights = generator.normal(0, 0.4, network.size).astype(np.float32)
+    twin, fitter = torch_twin(network, weights), Fitter(network, weights, 0.01)
+    adam = torch.optim.Adam(twin.parameters(), 0.01)
+    for _ in range(5):
+        inputs = generator.normal(size=(16, 7)).astype(np.float32)
+        chosen, targets = generator.integers(6, size=(16, 2)), inputs[:, :2].copy()
+        counted = generator.random((16, 2)) < 0.8
+        outputs = twin(torch.tensor(inputs))
+        ours = forward(fitter.weights(), network.widths, inputs)
+        np.testing.assert_allclose(ours, outputs.detach(), atol=1e-4)
+        picked = outputs.gather(1, torch.tensor(chosen))
+        losses = torch.nn.functional.smooth_l1_loss(picked, torch.tensor(targets), reduction="none")
+        loss = (losses * torch.tensor(counted)).mean()
+        assert fitter.fit(inputs, chosen, targets, counted) == pytest.approx(loss.item(), rel=1e-4)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+
+
+def test_a_nan_leaves_the_weights_alone():
+    network = Network([2, 3])
+    weights = network.initial_weights(np.random.default_rng(0))
+    fitter = Fitter(network, weights, 0.01)
+    with pytest.raises(FloatingPointError):
+        fitter.fit(
+            np.ones((1, 2), np.float32), np.array([[0]]), np.float32([[np.nan]]), np.array([[True]])
+        )
+    np.testing.assert_array_equal(fitter.weights(), weights)
+
+
+@pytest.mark.parametrize("shared_timing", [True, False])
+def test_features_ignore_what_a_node_cannot_know(shared_timing):
+    fingerprint, generator = (
+        Fingerprint(setup_of(shared_timing=shared_timing)),
+        np.random.default_rng(0),
+    )
+    assert fingerprint.probes[0].tolist() == ([6] if shared_timing else [4, 5])
+    channel = generator.normal(size=(*fingerprint.probes.shape, 64, 2)) @ (1, 1j)
+    phase, delay = generator.random((2, *fingerprint.probes.shape, 1))
+
+    def features(turns):
+        return fingerprint(measurement_of(fingerprint.probes, channel * np.exp(2j * np.pi * turns)))
+
+    np.testing.assert_allclose(features(phase), features(0), atol=1e-4)
+    assert np.allclose(features(delay * np.arange(64)), features(0), atol=1e-4) != shared_timing
+
+
+def play(agent, slots):
+    """Each node's good beam is the one whose wide probe is the louder. Returns what was served."""
+    served = []
+    for slot in slots:
+        good = np.random.default_rng(slot).integers(2, size=2)
+        channel = np.ones((2, 2, 64)) + 9 * np.eye(2)[good][..., None]
+        decision = agent.decide(measurement_of(agent.start(), channel, slot))
+        rates = (4.0 * (decision.serve == good)).astype(np.float32)
+        agent.learn(Reward(slot, decision.serve, rates, rates.sum(), rates.sum(), decision.memo))
+        served.append([*decision.serve, rates.mean()])
+    return np.array(served)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5])
+def test_dqn_learns_the_values_of_a_known_task_and_resumes_exactly(discount):
+    settings = DqnSettings(hidden=(32,), discount=discount, epsilon_decay=0.004, target_every=20)
+    agent = Dqn(setup_of(), settings)
+    assert play(agent, range(900))[-200:, 2].mean() > 3.8
+    features = agent.decide(measurement_of(agent.start(), np.ones((2, 2, 64)) * [[10], [1]])).memo
+    policy = agent.policy()
+    values = forward(policy["weights"], policy["widths"], features[None])
+    assert values[0, 0] == pytest.approx(1 / (1 - discount), abs=0.1)
+
+    twin = Dqn(setup_of(seed=9), settings)
+    twin.restore(agent.state())
+    np.testing.assert_array_equal(play(twin, range(900, 960)), play(agent, range(900, 960)))
+    np.testing.assert_array_equal(twin.policy()["weights"], agent.policy()["weights"])
+
+
+def test_a_masked_node_teaches_its_head_nothing():
+    agent = Dqn(setup_of(), DqnSettings(hidden=(), batch=1))
+    before = agent.policy()["weights"].reshape(-1, 2, 4)
+    memo = agent.decide(measurement_of(agent.start(), np.ones((2, 2, 64)))).memo
+    agent.learn(Reward(0, np.array([2, -1], np.int16), np.float32([5, 0]), 5, 5, memo))
+    changed = (agent.policy()["weights"].reshape(-1, 2, 4) != before).any(axis=0)
+    assert np.argwhere(changed).tolist() == [[0, 2]]
+
+
+def test_the_best_constant_beams_cover_for_each_other():
+    # Alone, both nodes prefer beam 0, which is good in the same slots.
+    snr = np.array([[[100, 0], [90, 0]], [[0, 20], [0, 80]]], np.float32)
+    assert best_constant_beams(snr).tolist() == [0, 1]
+
+
+def test_on_paper_dqn_halves_the_shortfall_of_the_best_fixed_beams():
+    def shortfall(agent):
+        study = {"study.learn_slots": 12_000, "study.score_slots": 2500, "run.transport": "direct"}
+        return session.run(load_config("paper", study | {"run.agent": agent}), study=True)[
+            "shortfall"
+        ]
+
+    assert shortfall("dqn") < shortfall("fixed") / 2
