@@ -86,13 +86,23 @@ class Dqn(Agent):
 
     def decide(self, measurement: Measurement) -> Decision:
         features = self._fingerprint(measurement)
-        beams = _greedy(forward(self._weights, self._network.widths, features), self.setup.nodes)
+        beams = self.choose(forward(self._weights, self._network.widths, features), self._epsilon)
         if self._epsilon:
-            chance, pick = self._explorer.random((2, self.setup.nodes))
-            np.copyto(beams, pick * self.setup.beams, "unsafe", chance < self._epsilon)
             floor, decay = self.settings.epsilon_floor, self.settings.epsilon_decay
             self._epsilon = max(self._epsilon - decay, floor)
         return Decision(self._fingerprint.probes, beams, features[0])
+
+    def choose(self, values: Floats, epsilon: float) -> Beams:
+        """The beams to serve, given `values` [1, nodes * beams]. Each node explores by itself."""
+        beams = _greedy(values, self.setup.nodes)
+        if epsilon:
+            chance, pick = self._explorer.random((2, self.setup.nodes))
+            np.copyto(beams, pick * self.setup.beams, "unsafe", chance < epsilon)
+        return beams
+
+    def best_values(self, values: Floats) -> Floats:
+        """What each head can expect of a state, given `values` [batch, nodes, beams]."""
+        return values.max(axis=2)
 
     def learn(self, reward: Reward) -> float | None:
         rewards = self.rewards(reward) * np.float32(self.settings.reward_scale)
@@ -119,7 +129,9 @@ class Dqn(Agent):
         targets = batch["rewards"]
         if self.settings.discount:
             following = self._fitter.outputs(batch["next_features"], self._target)
-            targets += self.settings.discount * following.reshape(*targets.shape, -1).max(axis=2)
+            targets += self.settings.discount * self.best_values(
+                following.reshape(*targets.shape, -1)
+            )
         heads = np.arange(self.setup.nodes) * self.setup.beams
         chosen = heads + np.maximum(batch["beams"], 0)
         loss = self._fitter.fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)

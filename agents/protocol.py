@@ -89,7 +89,7 @@ class Decision:
 
     probes: Beams
     serve: Beams | None = None
-    """[nodes]. Serving a beam that was not probed in this slot costs one more capture."""
+    """[nodes]; `NO_BEAM` rests a node. A beam not probed in this slot costs one more capture."""
     memo: Any = None
     """Comes back in this slot's `Reward`: what the learner needs to know of the decision."""
 

@@ -154,7 +154,7 @@ class Controller:
         record.time_s, record.policy_version = time.time(), policy_version
         live = self._fleet.live
         record.probes = max(
-            len(probed) + (up and beam not in probed)
+            len(probed) + (up and beam != NO_BEAM and beam not in probed)
             for probed, beam, up in zip(record.probed, serve, live, strict=True)
         )
         record.airtime = airtime(record.probes, self._probe_s / self._slot_s)
@@ -200,7 +200,7 @@ class Controller:
             count, serve, reward = len(row) // 2, NONE, NONE
             if served:
                 serve = served.commanded[node]
-                if serve not in served.probed[node]:
+                if serve != NO_BEAM and serve not in served.probed[node]:
                     reward = served.captures[node]
             command = COMMAND_FIELDS.pack(
                 COMMAND, session, sequence, slot, captures[node], gains_db[node],
@@ -285,9 +285,10 @@ class Controller:
     def _checked_serve(self, serve: Any) -> list[int]:
         array = np.asarray(serve, np.int16)
         beams = array.tolist()
-        if array.shape != (len(self._nodes),) or min(beams) < 0 or max(beams) >= self._served_beams:
+        fits = array.shape == (len(self._nodes),) and min(beams) >= NO_BEAM
+        if not (fits and 0 <= max(beams) < self._served_beams):
             raise RunError(
                 f"the agent chose to serve {beams}; it must give each of {len(self._nodes)} "
-                f"nodes a beam from 0 to {self._served_beams - 1}"
+                f"nodes a beam from 0 to {self._served_beams - 1}, or NO_BEAM for some"
             )
         return beams

@@ -88,16 +88,16 @@ class Node:
             return _fault(message, "was asked for a beam or a gain that it does not have")
         try:
             reward_capture = b""
+            hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
             if serve != NONE:
-                hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
                 self._served = serve
                 self._front_end.serve(serve)
                 self._resting = True
                 if reward >= 0:
                     beam = serve.to_bytes(2, "little")
                     reward_capture = self._capture(slot - 1, reward, beam, served_gain_db)
-                if hold_us:
-                    self._clock.sleep(max(hold_until - self._clock.now(), 0))
+            if hold_us:
+                self._clock.sleep(max(hold_until - self._clock.now(), 0))
             captures = b""
             if probes:
                 self._resting = False

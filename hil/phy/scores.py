@@ -53,21 +53,26 @@ def score_against_truth(
     served_channel: NDArray[Any],
     best_channel: NDArray[Any],
     formula: RateFormula,
+    resting: NDArray[np.bool_] | bool = False,
 ) -> None:
     """Fill the truth's fields of `scores` [slots], a SLOT_SCORES array.
 
     `snr` is [slots, nodes, beams]; `served` is [slots, nodes], negative for a masked node; the
     channels, [slots, nodes, subcarriers], are through the served beams and through `snr`'s argmax.
-    A masked node counts for neither the agent nor the genie.
+    A masked node counts for neither the agent nor the genie. One that the agent left `resting`
+    counts for the genie.
     """
-    present = served >= 0
-    anyone = present.any(axis=1)
-    for field, channel in (("rate", served_channel), ("genie_rate", best_channel)):
-        scores[field] = np.where(anyone, joint_rate(channel * present[..., None], formula), np.nan)
+    serving = served >= 0
+    present = serving | resting
+    for field, channel in (
+        ("rate", served_channel * serving[..., None]),
+        ("genie_rate", best_channel * present[..., None]),
+    ):
+        scores[field] = np.where(serving.any(axis=1), joint_rate(channel, formula), np.nan)
     best = snr.max(axis=2) * present
     got = np.take_along_axis(snr, np.maximum(served, 0)[..., None].astype(np.intp), 2)[..., 0]
     counted = (best > 0) & (best >= COUNTED_WITHIN * best.max(axis=1, keepdims=True))
-    share = np.divide(got, best, out=np.ones(best.shape), where=counted)
+    share = np.divide(got * serving, best, out=np.ones(best.shape), where=counted)
     scores["links"] = counted.sum(axis=1)
     scores["top1"] = (counted & (share >= 1)).sum(axis=1)
     scores["within_1db"] = (counted & (share >= WITHIN_1DB)).sum(axis=1)

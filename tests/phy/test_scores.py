@@ -17,12 +17,14 @@ def test_a_sweep_of_512_beams_leaves_the_published_share_of_a_slot():
     assert airtime(2000, 1e-3) == 0
 
 
-def scored(snr, served):
+def scored(snr, served, resting=False):
     snr, served = np.array(snr, float), np.array(served)
     rows = np.zeros(len(snr), SLOT_SCORES)
     rows["airtime"], rows["probes"] = 0.9, 5
     through = np.sqrt(np.take_along_axis(snr, served[..., None], 2))
-    score_against_truth(rows, snr, served, through, np.sqrt(snr.max(2, keepdims=True)), "matched")
+    score_against_truth(
+        rows, snr, served, through, np.sqrt(snr.max(2, keepdims=True)), "matched", resting
+    )
     return ScoreTotals().add(rows).summary()
 
 
@@ -50,6 +52,12 @@ def test_a_silent_node_is_masked_and_not_scored_as_zero():
     assert (summary["slots"], summary["top1"]) == (2, 1)
     assert summary["genie_rate"] == pytest.approx(3)
     assert summary["shortfall"] == pytest.approx(0.1)
+
+
+def test_a_resting_node_still_counts_for_the_genie():
+    summary = scored([[[8, 1], [1, 7]]], [[-1, 1]], resting=np.array([[True, False]]))
+    assert (summary["genie_rate"], summary["top1"]) == (pytest.approx(4), 0.5)
+    assert summary["effective_rate"] == pytest.approx(0.9 * 3)
 
 
 def test_without_truth_the_scores_are_null():
