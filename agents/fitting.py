@@ -1,5 +1,6 @@
 """Adam steps on a `Network`'s flat weights, in torch."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from agents.protocol import Arrays
 
 # Networks this small only lose time to threads, and one thread keeps lockstep runs repeatable.
 torch.set_num_threads(1)
+
+ONEDNN_FROM = 1 << 20 if torch.backends.mkldnn.is_available() else math.inf
+"""The multiplications in a product from which oneDNN's speed outweighs its set-up."""
 
 Loss = Callable[[torch.Tensor], tuple[float, torch.Tensor]]
 """Maps a batch's outputs to the loss and to its gradient with respect to those outputs."""
@@ -69,10 +73,10 @@ class Fitter:
             raise FloatingPointError("the training loss is not finite")
         for layer in reversed(range(len(self._layers))):
             matrix_gradient, bias_gradient = self._layer_gradients[layer]
-            torch.mm(activations[layer].T, slope, out=matrix_gradient)
+            matrix_gradient.copy_(_product(activations[layer].T, slope))
             torch.sum(slope, 0, out=bias_gradient)
             if layer:
-                slope = torch.mm(slope, self._layers[layer][0].T).mul_(activations[layer].sign())
+                slope = _product(slope, self._layers[layer][0].T).mul_(activations[layer].sign())
         # The moments of silent units decay into denormals, which are many times slower.
         torch.set_flush_denormal(True)
         adam(
@@ -99,11 +103,18 @@ class Fitter:
         }
 
 
+def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    if left.numel() * right.shape[1] < ONEDNN_FROM:
+        return torch.mm(left, right)
+    # The kernel that torch.compile would pick. torch.mm goes to MKL, at half the speed on AMD.
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+
+
 def _activations(
     layers: list[tuple[torch.Tensor, torch.Tensor]], inputs: Floats
 ) -> list[torch.Tensor]:
     activations = [torch.from_numpy(inputs)]
     for number, (matrix, bias) in enumerate(layers, 1):
-        outputs = torch.addmm(bias, activations[-1], matrix)
+        outputs = _product(activations[-1], matrix).add_(bias)
         activations.append(outputs.relu_() if number < len(layers) else outputs)
     return activations

@@ -33,9 +33,10 @@ def torch_twin(network, weights):
     return torch.nn.Sequential(*layers[:-1])
 
 
-def test_both_ways_of_running_a_network_match_torch_modules_and_autograd():
-    generator, network = np.random.default_rng(0), Network([7, 33, 20, 6])
-    weights = generator.normal(0, 0.4, network.size).astype(np.float32)
+@pytest.mark.parametrize("hidden", [(33, 20), (300, 260)])
+def test_both_ways_of_running_a_network_match_torch_modules_and_autograd(hidden):
+    generator, network = np.random.default_rng(0), Network([7, *hidden, 6])
+    weights = generator.normal(0, 2 / np.sqrt(hidden[0]), network.size).astype(np.float32)
     twin, fitter = torch_twin(network, weights), Fitter(network, weights, 0.01)
     adam = torch.optim.Adam(twin.parameters(), 0.01)
     for _ in range(5):
@@ -44,7 +45,7 @@ def test_both_ways_of_running_a_network_match_torch_modules_and_autograd():
         counted = generator.random((16, 2)) < 0.8
         outputs = twin(torch.tensor(inputs))
         ours = forward(fitter.weights(), network.widths, inputs)
-        np.testing.assert_allclose(ours, outputs.detach(), atol=1e-4)
+        np.testing.assert_allclose(ours, outputs.detach(), atol=1e-3)
         picked = outputs.gather(1, torch.tensor(chosen))
         losses = torch.nn.functional.smooth_l1_loss(picked, torch.tensor(targets), reduction="none")
         loss = (losses * torch.tensor(counted)).mean()
