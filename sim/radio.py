@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sim.antenna import Antenna
 from sim.exact import amplitude_of_db, fft_plan, spectrum, stream
-from sim.kernel import Doubles, Fixed, render
+from sim.kernel import CYCLES_PER_SAMPLE, Doubles, Fixed, render
 from sim.mobility import Drive
 from sim.scene import Scene
 
@@ -33,6 +33,8 @@ class Receiver:
     frequency_offset_hz: float = 0.0
     random_phase: bool = False
     random_timing: bool = False
+    wiring: tuple[int, ...] = ()
+    """The elements of each chain in turn, where they are not in their own order."""
 
 
 class Radio:
@@ -74,17 +76,33 @@ class Radio:
         )
         pilot_rms = np.sqrt((pilot.astype(np.int64) ** 2).sum() / len(pilot))
         self._codes_per_pilot_code = amplitude_of_db(pilot_dbm) * codes_per_sqrt_mw / pilot_rms
+        self._period = len(pilot)
+        self._wiring = (
+            list(receiver.wiring) if list(receiver.wiring) != sorted(receiver.wiring) else []
+        )
+        self._positions = antenna.positions
+        if self._wiring:
+            self._positions = np.ascontiguousarray(antenna.positions[:, self._wiring])
         self.transmit(pilot)
         self._block = -1
         self._block_rays: Doubles = np.empty(0)
 
-    def transmit(self, waveform: NDArray[Any], level_db: float = 0.0) -> None:
-        """From now on the mobile repeats `waveform` [size, 2], on the scale of the first pilot."""
-        size = len(waveform)
+    def transmit(
+        self, waveform: NDArray[Any], level_db: float = 0.0, offset_hz: float = 0.0
+    ) -> None:
+        """From now on the mobile repeats `waveform` [size, 2], on the scale of the first pilot.
+
+        It is `offset_hz` above where the receiver is tuned, and what leaves the band is lost.
+        """
+        size, rate_hz = len(waveform), self.receiver.sample_rate_hz
         scale = self._codes_per_pilot_code * amplitude_of_db(level_db) / size
         bins = (np.arange(size) + size // 2) % size - size // 2
-        self._pilot = np.array([*(spectrum(waveform.T) * scale), bins], np.float32)
+        heard = np.abs(bins / size + offset_hz / rate_hz) <= 0.5
+        lines = spectrum(waveform.T) * scale * heard
+        self._pilot = np.array([*lines, bins * (self._period / size)], np.float32)
         self._twiddles, self._places = fft_plan(size)
+        cycles = (self.receiver.frequency_offset_hz + offset_hz) / rate_hz
+        self._settings[CYCLES_PER_SAMPLE] = cycles
 
     def rays(self, slots: NDArray[np.int64]) -> Doubles:
         """[slots, paths, 5], as `Antenna.rays` gives them."""
@@ -110,9 +128,12 @@ class Radio:
         if block != self._block:
             self._block_rays = self.rays(block * BLOCK_SLOTS + np.arange(BLOCK_SLOTS))
             self._block = block
+        if self._wiring:
+            weights = np.ascontiguousarray(weights[beams][..., self._wiring])
+            beams = np.arange(len(beams), dtype=np.int16)
         render(
             self._block_rays[row],
-            self.antenna.positions,
+            self._positions,
             weights,
             beams,
             self._pilot,

@@ -1,24 +1,170 @@
-"""The settings of real radios: their wiring, and the mobile's transmitter."""
+"""The settings of real radios: their wiring, the emulator and the mobile's transmitter."""
 
-from typing import TYPE_CHECKING
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from hil.config.section import Section
+from pydantic import AfterValidator, Field
+
+from hil.config.section import MAX_ELEMENTS, Section
 
 if TYPE_CHECKING:
     from hil.config.schema import Config
+
+BUILT_IN_DRIVERS = ("phaser", "adar1000")
+
+# Given no address, or one without a host or a port on the bus, libiio takes any radio it finds.
+_ONE_RADIO = re.compile(
+    r"ip:(\w[\w.-]*|\[[\w:%.]+\])(:\d{1,5})?|usb:\d+\.\d+(\.\d+)?|serial:[\w/][\w/,.-]*|local:",
+    re.ASCII,
+)
+
+
+def _one_radio(uri: str) -> str:
+    scheme, colon, address = uri.strip().partition(":")
+    uri = scheme.lower() + colon + address
+    if not _ONE_RADIO.fullmatch(uri):
+        raise ValueError("name one radio, as ip:HOST, ip:HOST:PORT, usb:BUS.ADDRESS.N or local:")
+    return uri
+
+
+def _driver_name(name: str) -> str:
+    return name.strip().lower() if name.strip().lower() in BUILT_IN_DRIVERS else name
+
+
+Uri = Annotated[str, AfterValidator(_one_radio)]
+Hertz = Annotated[float, Field(ge=1e6, le=1e12)]
+Element = Annotated[int, Field(ge=1, le=MAX_ELEMENTS)]
+TransmitGain = Annotated[float, Field(ge=-89.75, le=0)]
+Fault = Literal[
+    "missing-chip",
+    "one-channel",
+    "deaf",
+    "noisy",
+    "no-pilot",
+    "inverted-spectrum",
+    "swapped-elements",
+    "mirrored-elements",
+    "stale-buffers",
+    "bad-memory",
+]
+
+
+class Chip(Section):
+    """One ADAR1000."""
+
+    label: str = Field(min_length=1, max_length=64)
+    """Its label in the device tree, as `iio_info` shows it."""
+    elements: tuple[Element, Element, Element, Element]
+    """The elements on its channels 1 to 4, each numbered 1 + column + columns * row."""
+    channel: int = Field(0, ge=0, le=15)
+    """The receiver channel that it feeds, counted from 0."""
+
+
+class Emulator(Section):
+    """The emulated boards."""
+
+    port: int | None = Field(None, ge=1, le=65535)
+    """The control port of a running emulator, to use in place of starting one."""
+    delay_s: float = Field(0.0, ge=0, le=60)
+    """Added to every IIOD round trip."""
+    source_offset_hz: float = Field(0.0, ge=-1e10, le=1e10)
+    """How far the pilot's source is from `link.carrier_hz`."""
 
 
 class Hardware(Section):
     """What all boards share."""
 
+    driver: Annotated[str, AfterValidator(_driver_name)] = ""
+    """`phaser`, `adar1000`, an entry point in `beamloop.front_ends`, or `module:Class`."""
+    receiver: Literal["ad936x", "ad9081"] = "ad936x"
+    """The converter behind the mixer."""
+    chips: tuple[Chip, ...] = Field((), max_length=MAX_ELEMENTS // 4)
+    """The beamformers and their wiring."""
+    lo_hz: Hertz | None = None
+    """`adar1000`: the external mixer's LO. Above the carrier, it takes the lower sideband."""
+    flip_spectrum: bool = False
+    """Mirror the spectrum once more than the frequency plan calls for."""
+    beam_memory: bool = True
+    """Recall beams from the chips' memory. False writes the registers for every beam."""
+    settle_s: float = Field(50e-6, ge=0, le=10)
+    """The wait between a latch or a gain step and the capture."""
+    discard_buffers: int = Field(0, ge=0, le=16)
+    """Buffers to drop before each capture, for a receiver that queues old samples."""
+    timeout_s: float = Field(1.0, ge=0.01, le=600)
+    """A radio that takes longer to answer is dropped and connected again."""
+    tone_band_hz: tuple[Hertz, Hertz] | None = None
+    """Where to search for a tone pilot. Unset, it is within 10 MHz of the carrier."""
+    calibrations: Path | None = None
+    """The folder of `beamloop calibrate`, with a file for each node."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Settings of a plug-in driver."""
+    emulator: Emulator = Emulator()
+
 
 class Board(Section):
     """How one node's board is reached."""
+
+    uri: Uri | None = None
+    """The libiio address of the array, such as `ip:192.168.1.20`."""
+    receiver_uri: Uri | None = None
+    """That of the receiver, if it differs. A Phaser forwards its Pluto on port 50901."""
+    serial: str = Field("", max_length=128)
+    """Your own name for the board, which its calibration is tied to with any that it reports."""
+    faults: tuple[Fault, ...] = ()
+    """Faults to plant in the emulated board."""
+
+    @property
+    def radio_uri(self) -> str | None:
+        return self.receiver_uri or self.uri
 
 
 class Mobile(Section):
     """The transmitter."""
 
+    driver: Literal["none", "phaser", "pluto"] = "none"
+    """A Phaser's transmit path, a Pluto with an upconverter, or a source that you run yourself."""
+    uri: Uri | None = None
+    """The libiio address of the Pluto."""
+    phaser_uri: Uri | None = None
+    """`phaser`: that of its Raspberry Pi."""
+    port: Literal[1, 2] = 1
+    """The connector to send from: OUT1 or OUT2 of a Phaser, TX1 or TX2 of a Pluto."""
+    lo_hz: Hertz | None = None
+    """`pluto`: the upconverter's LO. Above the carrier, it sends the lower sideband."""
+    band_hz: tuple[Hertz, Hertz] | None = None
+    """The band that you may transmit in. Nothing is sent without it."""
+    max_gain_db: TransmitGain | None = None
+    """The power cap, as the highest transmit gain allowed. Nothing is sent without it."""
+    gain_db: TransmitGain = -30.0
+    """The Pluto's transmit gain; 0 is its full power."""
+    armed: bool = False
+    """Allow transmitting. With it, `run`, `doctor` and `calibrate` start the mobile themselves."""
+    controller_timeout_s: float = Field(1.0, ge=0.3, le=60)
+    """The mobile mutes when it has not heard its controller for this long."""
+
+
+def chain_elements(config: "Config") -> dict[int, list[int]] | None:
+    """Each receiver channel's elements, from 0, in the order of their first.
+
+    None unless `hardware.chips` wire every element once, in `receiver.chains` equal groups.
+    """
+    chains: dict[int, list[int]] = {}
+    wires = sorted((e - 1, chip.channel) for chip in config.hardware.chips for e in chip.elements)
+    for element, channel in wires:
+        chains.setdefault(channel, []).append(element)
+    whole = [element for element, _ in wires] == list(range(config.elements))
+    equal = {len(own) * config.receiver.chains for own in chains.values()} == {config.elements}
+    return chains if whole and equal else None
+
+
+def tone_band_hz(config: "Config") -> tuple[float, float]:
+    carrier_hz = config.link.carrier_hz
+    return config.hardware.tone_band_hz or (carrier_hz - 10e6, carrier_hz + 10e6)
+
 
 def check_lab(config: "Config") -> None:
     """Raise `config.error` where lab settings disagree with the rest."""
+    from hil.config import lab_checks  # it needs the schema, which needs this module
+
+    lab_checks.check(config)

@@ -16,6 +16,8 @@ class DeviceInfo(BaseModel):
     serial: str = ""
     probe_s: float | None = Field(None, ge=0)
     """The measured time of a beam change and a fresh capture; None in simulation."""
+    carrier_hz: float | None = Field(None, ge=0)
+    """Where the radio is tuned, which a search for a tone may have moved; None in simulation."""
     calibration: dict[str, Any] | None = None
 
 

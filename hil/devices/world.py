@@ -4,10 +4,12 @@ import hashlib
 import math
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from hil.config import Config
+from hil.config.lab import chain_elements
 from hil.config.schema import THERMAL_NOISE_DBM_HZ
 from hil.phy.codebook import element_positions_wavelengths
 from hil.phy.pilot import build_pilot
@@ -39,7 +41,8 @@ class World:
         noise_dbm = THERMAL_NOISE_DBM_HZ + 10 * math.log10(link.bandwidth_hz) + link.noise_figure_db
         return 10 ** ((link.transmit_power_dbm - noise_dbm) / 10)
 
-    def radio(self, node: int) -> Radio:
+    def radio(self, node: int, scene: Scene | None = None) -> Radio:
+        """The node's radio, in this world's scene or moved to another."""
         config, faults, link = self.config, self.config.impairments, self.config.link
         errors = ElementErrors(
             faults.gain_error_db,
@@ -66,11 +69,12 @@ class World:
             frequency_offset_hz=offset * faults.frequency_offset_ppm * 1e-6 * link.carrier_hz,
             random_phase=faults.carrier_phase,
             random_timing=faults.timing_offset,
+            wiring=tuple(chain.from_iterable((chain_elements(config) or {}).values())),
         )
         pilot = build_pilot(config)
         pilot_dbm = link.transmit_power_dbm + _exact_db(len(pilot.bins) / link.subcarriers)
         return Radio(
-            self.scene,
+            scene or self.scene,
             self.drive,
             node,
             antenna,

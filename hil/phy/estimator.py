@@ -54,5 +54,6 @@ class Estimator(Protocol):
 
 def build_estimator(config: Config) -> Estimator:
     from hil.phy.ofdm import OfdmEstimator
+    from hil.phy.tone import ToneEstimator
 
-    return OfdmEstimator(config)
+    return ToneEstimator(config) if config.pilot.kind == "tone" else OfdmEstimator(config)

@@ -1,4 +1,4 @@
-"""The mobile's cyclic OFDM pilot."""
+"""The mobile's cyclic pilot: OFDM, or a plain tone."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.config import Config
+from hil.config.plan import TONE_PLACE
 from sim.exact import Floats, phasor, spectrum, stream
 
 PEAK_CODE = 1 << 14
@@ -32,6 +33,8 @@ class Pilot:
 
 def build_pilot(config: Config) -> Pilot:
     pilot = config.pilot
+    if pilot.kind == "tone":
+        return tone_pilot(pilot.fft_size)
     return ofdm_pilot(pilot.fft_size, pilot.subcarriers, pilot.dc_gap)
 
 
@@ -59,7 +62,15 @@ def ofdm_pilot(size: int, subcarriers: int, dc_gap: int) -> Pilot:
     for _ in range(FLATTENING_PASSES):
         envelope = _unit(_waveform(symbols, bins, size * OVERSAMPLING))
         symbols = _unit(spectrum(envelope)[:, bins])
-    wave = _waveform(symbols, bins, size).T
+    return _quantised(_waveform(symbols, bins, size).T, bins)
+
+
+def tone_pilot(size: int) -> Pilot:
+    wave = np.array(phasor(np.arange(size) * TONE_PLACE)).T
+    return _quantised(wave, np.array([round(size * TONE_PLACE)]))
+
+
+def _quantised(wave: Floats, bins: NDArray[np.int64]) -> Pilot:
     codes = np.rint(wave * (PEAK_CODE / DAC_STEP / np.abs(wave).max())) * DAC_STEP
     return Pilot(np.ascontiguousarray(codes, np.int16), bins)
 
