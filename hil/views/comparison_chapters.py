@@ -1,0 +1,158 @@
+"""What a report says of a comparison's folder."""
+
+import shlex
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from hil.config import load_config
+from hil.errors import InputError
+from hil.study.compare import CELLS, FORMAT_VERSION, RESULT, RUNS
+from hil.study.compare_plan import value_text
+from hil.traces.files import Damage, read_json
+from hil.traces.reader import Trace
+from hil.views.digest import GENIE, Curve, Digest, Entry
+from hil.views.looks import INK, PALETTE, SCORES, colour
+from hil.views.page import Chapter, Part, Recipe, Scores
+from hil.views.plot_loop import latency_range_plate
+from hil.views.plot_scene import routes_plate
+from hil.views.plot_scores import learning_plate, probes_plate, scores_plate, varied_plate
+from hil.views.run_chapters import MOST_DETAILED, detail_chapter
+from hil.views.stage import Stage
+
+Record = dict[str, Any]
+
+CURVE_NAMES = {
+    "effective_rate": "measured_rate",
+    "shortfall": "shortfall",
+    "probes_per_slot": "probes",
+    "training_loss": "training_loss",
+}
+MOST_CURVE_FIGURES = 4
+
+
+def comparison_chapters(folder: Path) -> list[Chapter]:
+    comparison = read_json(folder / RESULT)
+    if comparison.get("format") != FORMAT_VERSION:
+        raise InputError(f"{folder / RESULT} is not in format {FORMAT_VERSION}; upgrade beamloop")
+    try:
+        return _chapters(folder, comparison)
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise Damage(f"{folder / RESULT} was damaged or edited: {error!r}") from None
+
+
+def _chapters(folder: Path, comparison: Record) -> list[Chapter]:
+    groups, study = comparison["agents"], comparison["config"]["study"]
+    runs: dict[str, list[Record]] = {group: [] for group in groups}
+    for cell in comparison["cells"]:
+        runs[cell["group"]].append(cell)
+    seeds = len(comparison["seeds"])
+    facts = [
+        str(folder),
+        f"{seeds} seed{'s' * (seeds > 1)}",
+        f"{study['learn_slots']:,} slots to learn",
+        f"{study['score_slots']:,} scored",
+        *(f"{key} varied" for key in comparison["vary"]),
+    ]
+    agents = dict.fromkeys(group["agent"] for group in groups.values())
+    chapters = [
+        Chapter(f"Comparison of {', '.join(agents)}", list(_parts(folder, comparison, runs)), facts)
+    ]
+    for group, (first, *_) in list(runs.items())[:MOST_DETAILED]:
+        if (recorded := folder / RUNS / first["name"]).is_dir():
+            chapters.append(detail_chapter(Digest(Trace(recorded)), group))
+    return chapters
+
+
+def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> Iterator[Part]:
+    groups = comparison["agents"]
+    agents = list(dict.fromkeys(group["agent"] for group in groups.values()))
+    colours = {label: colour(agents.index(group["agent"])) for label, group in groups.items()}
+    variants: dict[str, list[str]] = {}
+    for label, group in groups.items():
+        variants.setdefault(_settings(group["vary"]), []).append(label)
+    entries = {
+        label: Entry(label, colours[label], group, group["intervals"])
+        for label, group in groups.items()
+    }
+    lines: list[Entry] = []
+    for settings, labels in variants.items():
+        lines += sorted((entries[label] for label in labels), key=_shortfall)
+        lines.append(_genie(f"{GENIE} {settings}".strip(), groups[labels[0]]))
+    note = "Means over seeds, with 95% intervals (Student's t). Every agent had the same drives."
+    yield Scores(lines, note if len(comparison["seeds"]) > 1 else "One seed, so no intervals.")
+    yield scores_plate(lines, "Shortfall is the share of the genie's rate that is lost.")
+    for key in comparison["vary"]:
+        yield _against(key, groups, entries)
+
+    pages = [list(groups)] if len(groups) <= len(PALETTE) else list(variants.values())
+    curves = [
+        [_curve(label, colour(number), runs[label]) for number, label in enumerate(labels)]
+        for labels in pages[:MOST_CURVE_FIGURES]
+    ]
+    learn_slots = comparison["config"]["study"]["learn_slots"]
+    if "study.learn_slots" in comparison["vary"]:
+        learn_slots = 0
+    caption = "Means over seeds, shaded from the lowest to the highest. Rates are as measured."
+    yield from (learning_plate(page, caption, learn_slots) for page in curves)
+    yield from (probes_plate(page, learn_slots) for page in curves)
+    if latencies := _latencies(folder, runs):
+        yield latency_range_plate(latencies, [colours[label] for label in latencies])
+    with suppress(InputError):  # a ray-traced scenario need not be on this machine
+        yield routes_plate(Stage(load_config(comparison["config"]), learn_slots))
+    command = f"cd {shlex.quote(str(folder))} && {comparison['command']}"
+    yield Recipe(command, tomli_w.dumps(comparison["config"]), {"beamloop": comparison["version"]})
+
+
+def _settings(values: Record) -> str:
+    listed = ", ".join(f"{key}={value_text(value)}" for key, value in values.items())
+    return listed and f"({listed})"
+
+
+def _shortfall(entry: Entry) -> float:
+    return entry.scores["shortfall"] or 0.0
+
+
+def _genie(label: str, group: Record) -> Entry:
+    perfect = {"shortfall": 0, "top1": 1, "within_1db": 1, "loss_db": 0, "probes_per_slot": 0}
+    intervals = {**dict.fromkeys(SCORES), "effective_rate": group["intervals"]["genie_rate"]}
+    return Entry(label, INK, {**perfect, "effective_rate": group["genie_rate"]}, intervals)
+
+
+def _against(key: str, groups: Record, entries: dict[str, Entry]) -> Part:
+    lines: dict[str, list[tuple[Any, Entry]]] = {}
+    for label, group in groups.items():
+        others = dict(group["vary"])
+        value = others.pop(key)
+        point = value if type(value) in (int, float) else value_text(value), entries[label]
+        lines.setdefault(f"{group['agent']} {_settings(others)}".strip(), []).append(point)
+    return varied_plate(key, lines)
+
+
+def _curve(label: str, own_colour: str, cells: Sequence[Record]) -> Curve:
+    ends = np.array(cells[0]["curve"]["slot"], float)
+    means, bands = {}, {}
+    for name, stored in CURVE_NAMES.items():
+        values = np.array([cell["curve"][stored] for cell in cells], float)
+        with warnings.catch_warnings(action="ignore"):  # a stretch may have no value in any seed
+            means[name] = np.nanmean(values, axis=0)
+        if len(cells) > 1:
+            bands[name] = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    return Curve(label, own_colour, ends - (np.diff(ends, prepend=0) + 1) / 2, means, bands)
+
+
+def _latencies(folder: Path, runs: dict[str, list[Record]]) -> dict[str, list[float]]:
+    """Timings are kept in the cells' own files, which a user may have deleted."""
+    latencies = {}
+    for label, cells in runs.items():
+        with suppress(Damage):
+            kept = [read_json(folder / CELLS / f"{cell['name']}.json")["loop_us"] for cell in cells]
+            latencies[label] = np.median(
+                [(own["p50"], own["p99"]) for own in kept], axis=0
+            ).tolist()
+    return latencies

@@ -1,0 +1,141 @@
+"""Where things stand in a simulated run, and what each beam really gave."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.config import Config
+from hil.devices.world import World
+from hil.errors import InputError
+from hil.phy.codebook import Codebook, build_codebook, element_positions_wavelengths
+from hil.study.scoring import TrueChannels
+from hil.traces import layout
+from hil.traces.reader import Trace
+from hil.views.looks import decibels
+from sim.street import VEHICLE_WIDTH_M, Street
+
+Doubles = NDArray[np.float64]
+
+AZIMUTHS_DEG = np.linspace(-90, 90, 241)
+STEEPEST_SINE = 0.95
+LOBE_RANGE_DB = 24
+CHECKED_SLOTS, AGREEMENT = 8, 0.75
+
+
+class Patterns:
+    """The codebook's beams as they are programmed, on ideal isotropic elements."""
+
+    def __init__(self, config: Config) -> None:
+        self.codebook: Codebook = build_codebook(config)
+        self._positions = element_positions_wavelengths(config)
+        self._per_step = (config.array.shape[1] > 1) / config.spacing_wavelengths
+        self._known: dict[int, Doubles] = {}
+
+    def gain_db(self, beam: int) -> Doubles:
+        """The array gain at AZIMUTHS_DEG, to the left of broadside, at the beam's own elevation."""
+        if beam not in self._known:
+            book = self.codebook
+            up = np.clip(book.steps_turns[beam, 1] * self._per_step, -STEEPEST_SINE, STEEPEST_SINE)
+            left = np.sin(np.radians(AZIMUTHS_DEG)) * np.sqrt(1 - up**2)
+            turns = book.phase_codes[beam] / (1 << book.phase_bits) + self._positions[1] * up
+            weights = book.gain_codes[beam] * np.exp(2j * np.pi * turns)
+            field = np.exp(2j * np.pi * np.outer(left, self._positions[0])) @ weights
+            self._known[beam] = decibels(np.abs(field / np.linalg.norm(weights)) ** 2)
+        return self._known[beam]
+
+
+class Stage:
+    """The world of a config, built anew. Raises InputError if its scenario cannot be read."""
+
+    def __init__(self, config: Config, learn_slots: int) -> None:
+        self.world = World(config, learn_slots or None)
+        self.patterns = Patterns(config)
+        self.names = [node.name for node in config.nodes]
+        self.sites_m = self.world.scene.sites_m[:, :2]
+        self._facing_deg = [node.facing_deg for node in config.nodes]
+        self._street = self.world.scene if isinstance(self.world.scene, Street) else None
+        self.routes_m = [np.array(route) for route in self.world.routes]
+        self.score_routes_m = [np.array(route) for route in self.world.score_routes]
+
+    @cached_property
+    def truth(self) -> TrueChannels:
+        return TrueChannels(self.world, self.patterns.codebook)
+
+    @cached_property
+    def bounds_m(self) -> Doubles:
+        """[2, 2]: the lowest and the highest x and y of the nodes, the routes and the walls."""
+        points = np.vstack([self.sites_m, *self.routes_m, *self.score_routes_m])
+        if self._street:
+            half_m = self._street.width_m / 2
+            points = np.vstack(
+                [points, np.column_stack([self._street.extent_m, (-half_m, half_m)])]
+            )
+        low, high = points.min(axis=0), points.max(axis=0)
+        margin_m = max(0.025 * (high - low).max(), 1.0)
+        return np.array([low - margin_m, high + margin_m])
+
+    @property
+    def walls_y_m(self) -> list[float]:
+        return [-self._street.width_m / 2, self._street.width_m / 2] if self._street else []
+
+    def vehicles_m(self, slot: int) -> Doubles:
+        """[vehicles, 4, 2]: the corners of each blocker."""
+        if not self._street:
+            return np.zeros((0, 4, 2))
+        boxes = self._street.blockers_m(np.array([slot]))[0]
+        sizes = np.column_stack([boxes[:, 2], np.full(len(boxes), VEHICLE_WIDTH_M)])
+        return boxes[:, None, :2] + sizes[:, None] / 2 * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+
+    def mobile_m(self, slots: NDArray[Any]) -> Doubles:
+        return self.world.drive.positions_m(slots.astype(np.int64))
+
+    def lobe_m(self, node: int, beam: int) -> Doubles:
+        """[points, 2]: the beam's pattern around its node, with the radius in dB."""
+        gain_db = self.patterns.gain_db(beam)
+        reach_m = 0.2 * np.ptp(self.bounds_m, axis=0).max() * min(1, 2 / np.sqrt(len(self.names)))
+        radius_m = reach_m * np.maximum(1 + (gain_db - gain_db.max()) / LOBE_RANGE_DB, 0)
+        bearings = np.radians(self._facing_deg[node] + AZIMUTHS_DEG)
+        outline = radius_m[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)])
+        return self.sites_m[node] + np.vstack([(0, 0), outline, (0, 0)])
+
+
+def stage_of(trace: Trace) -> Stage | None:
+    """None on hardware, for an import, and if the world is no longer the one that was recorded."""
+    if trace.config is None or trace.config.run.backend == "hardware":
+        return None
+    try:
+        stage = Stage(trace.config, trace.manifest.learn_slots)
+    except InputError:
+        return None
+    records = trace.slots(slice(None, None, len(trace) // CHECKED_SLOTS + 1))
+    records = records[np.isfinite(records["genie_rate"])]
+    if not len(records):
+        return stage
+    snr = stage.truth.snr(records["slot"])
+    recorded = np.take_along_axis(snr, records["best"][..., None].astype(np.intp), 2)[..., 0]
+    return stage if np.mean(recorded >= 0.99 * snr.max(axis=2)) >= AGREEMENT else None
+
+
+def measured_snr(trace: Trace, slots: NDArray[Any]) -> NDArray[np.float32]:
+    """[slots, nodes, beams] for rising `slots`; NaN where a beam was not captured."""
+    beams = trace.layout.served_beams
+    snr = np.full((len(slots), len(trace.layout.nodes), beams), np.nan, np.float32)
+    captures = trace.captures(slots)
+    captures = captures[captures["beam"] < beams]
+    rows = np.searchsorted(slots, captures["slot"])
+    snr[rows, captures["node"], captures["beam"]] = captures["snr"]
+    return snr
+
+
+def by_column(snr: NDArray[Any], grid_shape: tuple[int, int]) -> NDArray[Any]:
+    """[..., columns]: the strongest beam in each column of the grid, that is, each azimuth."""
+    return np.fmax.reduce(snr.reshape(*snr.shape[:-1], *grid_shape[::-1]), axis=-2)
+
+
+def clipped_share(captures: NDArray[Any], nodes: int) -> Doubles:
+    """[nodes]; NaN for a node with no captures."""
+    clipped = np.bincount(captures["node"], captures["flags"] & layout.CLIPPED > 0, nodes)
+    with np.errstate(invalid="ignore"):
+        return clipped / np.bincount(captures["node"], minlength=nodes)
