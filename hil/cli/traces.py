@@ -1,5 +1,131 @@
 """Commands that work on run folders."""
 
+import json
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from hil.cli.options import Assignments
+from hil.errors import RunError
+from hil.study.children import stop_on_signals
+
 app = typer.Typer()
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
+AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module:Class.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+class Unit(StrEnum):
+    LINEAR = "linear"
+    DB = "db"
+
+
+@app.command(epilog="Example: beamloop train runs/sweeps --agent dqn --out dqn.safetensors")
+def train(
+    runs: Runs,
+    agent: Annotated[str, typer.Option(help="A learner, such as dqn, or module:Class.")],
+    out: Annotated[Path, typer.Option(help="The new policy file.")],
+    policy: Annotated[Path | None, typer.Option(help="Start from this policy file.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Fit a learner to recorded runs, and score it on their last passes."""
+    with stop_on_signals() as stop:
+        from hil.cli import console
+        from hil.config import parse_assignments
+        from hil.study import offline
+
+        overrides = parse_assignments(assignments or [])
+        result = offline.train(
+            runs, agent, out, overrides, policy=policy, report=console.tell, stop=stop
+        )
+    typer.echo(
+        "Learned from {passes:,} passes: {slots:,} slots in {epochs} epochs".format(**result)
+    )
+    if scores := result["held_out"]:
+        console.print_scores(f"{scores['agent']}, {scores['passes']} passes held out", scores)
+    else:
+        typer.echo("Not scored: no held-out sweep was played")
+    typer.echo(f"Policy: {out}")
+
+
+@app.command("eval", epilog="Example: beamloop eval runs/sweeps --agent tracker")
+def evaluate(
+    runs: Runs,
+    policy: Annotated[Path | None, typer.Option(help="Score this policy, frozen.")] = None,
+    agent: AgentName = None,
+    as_json: AsJson = False,
+    assignments: Assignments = None,
+) -> None:
+    """Score an agent on recorded sweeps, showing it only the probes that it asks for."""
+    from hil.cli import console
+    from hil.config import parse_assignments
+    from hil.study import offline
+
+    overrides = parse_assignments(assignments or [])
+    scores = offline.evaluate(runs, agent, policy, overrides, report=console.tell)
+    if as_json:
+        typer.echo(json.dumps(scores, indent=2))
+    else:
+        console.print_scores(scores["agent"], scores)
+
+
+@app.command("import", epilog="Example: beamloop import power.npy --passes pass.npy --out runs/lot")
+def import_powers(
+    powers: Annotated[
+        Path, typer.Argument(metavar="POWERS", help="npy or CSV: a row a sweep, a column a beam.")
+    ],
+    out: Annotated[Path, typer.Option(help="The new run folder.")],
+    passes: Annotated[Path | None, typer.Option(help="npy or CSV: each sweep's pass.")] = None,
+    unit: Annotated[
+        Unit | None, typer.Option(case_sensitive=False, help="Where the values leave a doubt.")
+    ] = None,
+    rows: Annotated[int, typer.Option(help="Rows of beams, for a codebook with elevation.")] = 1,
+) -> None:
+    """Turn measured beam powers into a run that train and eval take."""
+    from hil.traces import importer
+
+    done = importer.import_powers(powers, out, passes, unit.value if unit else None, rows)
+    for note in done.notes:
+        typer.echo(note, err=True)
+    typer.echo(
+        f"Sweeps: {done.sweeps:,}, beams: {done.beams}, nodes: {done.nodes}, "
+        f"passes: {done.passes:,}, read as {'dB' if done.unit == 'db' else 'linear powers'}"
+    )
+    typer.echo(f"Run folder: {out}")
+
+
+@app.command(epilog="Example: beamloop verify runs/street")
+def verify(run: Run, as_json: AsJson = False) -> None:
+    """Check every committed slot and every file of a run folder."""
+    from hil.traces.verify import verify
+
+    verdict = verify(run)
+    if as_json:
+        typer.echo(json.dumps({"ok": not verdict.problems, **asdict(verdict)}, indent=2))
+    elif verdict.problems:
+        typer.echo(f"{run} is damaged; whole slots from the start: {verdict.slots:,}")
+    else:
+        ending = "" if verdict.finished else "; the run is going on, or was killed"
+        typer.echo(f"{run}: all {verdict.slots:,} slots are whole{ending}")
+    if verdict.problems:
+        raise RunError("\n".join(verdict.problems))
+
+
+@app.command(epilog="Example: beamloop replay runs/street")
+def replay(
+    run: Run,
+    agent: Annotated[str | None, typer.Option(help="Confirms a run's module:Class agent.")] = None,
+) -> None:
+    """Feed a run's samples through today's estimator and agent, and compare the decisions."""
+    from hil.study.replay import replay
+
+    result = replay(run, agent)
+    if result.difference:
+        typer.echo(f"The first decision that differs is in {result.difference}")
+        raise typer.Exit(RunError.exit_status)
+    typer.echo(f"{run}: all {result.slots:,} slots replay to the same decisions")

@@ -1,5 +1,6 @@
 """Scores finished slots and commits them to the run folder, off the control path."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from hil.errors import RunError
 from hil.loop.background import Background
 from hil.loop.records import SlotRecord, capture_rows, slot_rows
 from hil.study.scoring import Scorer
+from hil.traces.events import Event, Report
+from hil.traces.reader import Trace
 from hil.traces.summary import Summary
 from hil.traces.writer import TraceWriter
 
@@ -22,33 +25,50 @@ Progress = Callable[[NDArray[Any]], None]
 
 
 class Recording:
-    """Slots before `first_scored` are left out of the scores."""
+    """Slots before `first_scored` are left out of the scores.
+
+    Unless `timed`, lockstep slots are batched by their number alone, never by the wall clock.
+    """
 
     def __init__(
         self,
         config: Config,
         scorer: Scorer,
-        writer: TraceWriter | None,
+        report: Report,
         progress: Progress | None = None,
         first_scored: int = 0,
+        timed: bool = True,
     ) -> None:
         self.summary = Summary()
         self.learn_probes = 0
-        self._scorer, self._writer, self._progress = scorer, writer, progress
+        self.writer: TraceWriter | None = None
+        self._scorer, self._report, self._progress = scorer, report, progress
         self._with_samples = config.record.samples
         self._first_scored = first_scored
+        self._earlier: Trace | None = None
+        self._differs = False
         self._batch: list[SlotRecord] = []
         self._batch_captures = 0
-        self._batch_due = time.monotonic() + BATCH_S
+        self._batch_s = BATCH_S if timed else math.inf
+        self._batch_due = time.monotonic() + self._batch_s
         self._queue: Background[SlotRecord] | None = None
         if config.realtime:
             self._queue = Background("recorder", self._commit, QUEUE_SLOTS)
+
+    def take_over(self, earlier: Trace) -> None:
+        """Count the slots of `earlier`. Those that are run again are not written again."""
+        self._earlier = earlier
+        for rows in earlier.blocks():
+            self._count(rows)
 
     def add(self, record: SlotRecord) -> None:
         """Raises RunError if the slot cannot be kept: a run stops rather than drop one."""
         if self._queue:
             if not self._queue.submit(record):
                 raise self._queue.error or RunError("the disk cannot keep up with the recording")
+            return
+        if self._earlier is not None and record.slot < len(self._earlier):
+            self._compare(record, self._earlier.slots(record.slot)[0])
             return
         self._batch.append(record)
         self._batch_captures += sum(record.captures)
@@ -60,7 +80,7 @@ class Recording:
         batch, self._batch, self._batch_captures = self._batch, [], 0
         if batch:
             self._commit(batch)
-        self._batch_due = time.monotonic() + BATCH_S
+        self._batch_due = time.monotonic() + self._batch_s
 
     def close(self) -> None:
         self.flush()
@@ -69,16 +89,27 @@ class Recording:
             if self._queue.error:
                 raise self._queue.error
 
+    def _compare(self, record: SlotRecord, row: Any) -> None:
+        if not self._differs and record.commanded != row["commanded"].tolist():
+            self._differs = True
+            text = "this build decides otherwise than the recording, so the resume is not exact"
+            self._report(Event("diverged", text, record.slot))
+
     def _commit(self, records: list[SlotRecord]) -> None:
         rows = slot_rows(records)
         unscored = int((rows["slot"] < self._first_scored).sum())
         self._scorer.score(rows[unscored:], records[unscored:])
-        if self._writer:
-            try:
-                self._writer.append(rows, *capture_rows(records, self._with_samples))
-            except OSError as error:
-                raise RunError(f"cannot write to {self._writer.folder}: {error.strerror}") from None
-        self.learn_probes += int(rows["probes"][:unscored].sum())
-        self.summary.add(rows[unscored:])
+        if self._queue and self._earlier:
+            rows["restarted"] = rows["slot"] == len(self._earlier)
+        try:
+            if self.writer:
+                self.writer.append(rows, *capture_rows(records, self._with_samples))
+        finally:
+            self._count(rows[rows["slot"] < self.writer.slots] if self.writer else rows)
         if self._progress:
             self._progress(rows)
+
+    def _count(self, rows: NDArray[Any]) -> None:
+        unscored = int((rows["slot"] < self._first_scored).sum())
+        self.learn_probes += int(rows["probes"][:unscored].sum())
+        self.summary.add(rows[unscored:])

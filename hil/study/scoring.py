@@ -16,6 +16,7 @@ from hil.loop.records import PROBES, SlotRecord
 from hil.phy.codebook import Codebook
 from hil.phy.pilot import build_pilot
 from hil.phy.scores import airtime, joint_rate, score_against_truth
+from hil.study.roster import agent_name
 from hil.traces.layout import TRUTH
 from sim.truth import Channels, Truth
 
@@ -61,18 +62,21 @@ class Scorer:
         codebook: Codebook,
         probe_s: float,
         truth: TrueChannels | None,
-        fixed_beams: Beams | None = None,
+        fixed_beams: Sequence[int] | None = None,
     ) -> None:
         self._formula = config.link.rate
         self._beams = codebook.served_beams
         self._truth = truth
+        # The slots in which an agent chooses to sweep are no fair sample of its run.
+        self._sweep_every = 1 if agent_name(config) == "sweep" else config.record.sweep_every
         self._fixed_beams = fixed_beams
         self._fixed_airtime = airtime(1, probe_s / config.slot_s)
 
     def score(self, rows: NDArray[Any], records: Sequence[SlotRecord]) -> None:
         if self._truth is None:
             for index, record in enumerate(records):
-                self._score_sweep(rows[index : index + 1], record)
+                if self._sweep_every and record.slot % self._sweep_every == 0:
+                    self._score_sweep(rows[index : index + 1], record)
             return
         for start in range(0, len(rows), self._truth.block_slots):
             block = rows[start : start + self._truth.block_slots]
@@ -84,10 +88,12 @@ class Scorer:
 
         snr, served = _snr(channels), rows["served"]
         rows["best"] = best = snr.argmax(axis=2)
-        score_against_truth(rows, snr, served, through(served), through(best), self._formula)
+        resting = rows["commanded"] == NO_BEAM
+        got, most = through(served), through(best)
+        score_against_truth(rows, snr, served, got, most, self._formula, resting)
         if self._fixed_beams is not None:
             fixed = through(np.broadcast_to(self._fixed_beams, served.shape))
-            fixed *= (served != NO_BEAM)[..., None]
+            fixed *= ((served != NO_BEAM) | resting)[..., None]
             rows["fixed_rate"] = joint_rate(fixed, self._formula) * self._fixed_airtime
 
     def _score_sweep(self, row: NDArray[Any], record: SlotRecord) -> None:
@@ -99,9 +105,13 @@ class Scorer:
                 nodes, places = np.nonzero((round_.beams >= 0) & (round_.beams < self._beams))
                 snr[nodes, round_.beams[nodes, places]] = round_.estimates.snr[nodes, places]
         if snr[served != NO_BEAM].all():
-            row["best"] = best = np.where(served != NO_BEAM, snr.argmax(axis=1), NO_BEAM)
+            resting = (row["commanded"] == NO_BEAM) & snr.all(axis=1)
+            present = (served != NO_BEAM) | resting[0]
+            row["best"] = best = np.where(present, snr.argmax(axis=1), NO_BEAM)
             got, most = (record.channels(b.tolist(), (PROBES, TRUTH)) for b in (served, best))
-            score_against_truth(row, snr[None], served[None], got[None], most[None], self._formula)
+            score_against_truth(
+                row, snr[None], served[None], got[None], most[None], self._formula, resting
+            )
 
 
 def _snr(channels: list[Channels]) -> NDArray[np.float32]:

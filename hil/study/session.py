@@ -1,33 +1,30 @@
 """One run, from a config to its scores and its folder."""
 
-import platform
 import threading
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from agents import Agent
-from hil.config import Config, dump_config, load_config
+from hil.config import Config, load_config
 from hil.errors import InputError, Interrupted, RunError
 from hil.loop.records import SlotRecord
-from hil.phy.pilot import pilot_digest
+from hil.study.checkpoints import Checkpoints
+from hil.study.folder import RunFolder
 from hil.study.journal import Journal
 from hil.study.learning import Learning
+from hil.study.policies import ready_agent
 from hil.study.recording import Progress, Recording
-from hil.study.roster import agent_name, checked_agent, make_agent
+from hil.study.roster import agent_name, checked_agent
 from hil.study.scoring import Scorer, TrueChannels
 from hil.study.testbed import Testbed, open_testbed
 from hil.study.warm import warm_up
 from hil.traces import layout
 from hil.traces.events import Event, Report, ignore
-from hil.traces.policy import load_policy, save_policy
-from hil.traces.writer import TraceWriter, refuse_existing, write_atomically, write_json
-
-PACKAGES = ("beamloop", "numpy", "numba", "torch", "pyzmq", "pyadi-iio", "pylibiio")
+from hil.traces.files import write_json
 
 
 def run(
@@ -36,6 +33,7 @@ def run(
     *,
     study: bool = False,
     launch: bool = True,
+    resume: bool = False,
     report: Report = ignore,
     progress: Progress | None = None,
     stop: threading.Event | None = None,
@@ -43,124 +41,139 @@ def run(
     """Run `config`, record it in the new folder `out` if one is given, and return the summary.
 
     A `study` runs `study.learn_slots` unscored slots, then `study.score_slots` on the score routes.
-    Without `launch`, the nodes are started by someone else. Setting `stop` ends the run early.
+    Without `launch`, the nodes are started by someone else. With `resume`, the run goes on from
+    what `out` holds, if anything. Setting `stop` ends the run early.
     """
     stop = stop or threading.Event()
     checked_agent(config)
-    if out:
-        refuse_existing(out)
+    if resume and not out:
+        raise InputError("--resume needs the run folder; name it with --out")
     if out and agent_name(config) == "sweep" and not config.record.sweep_every:
         # With the wide and omni probes as well, the trace can train and score any agent.
         config = load_config(config, {"record.sweep_every": 1})
-    first_scored = config.study.learn_slots if study else 0
-    scored = range(
-        first_scored, first_scored + (config.study.score_slots if study else config.run.slots)
-    )
+    first, count = 0, config.run.slots
+    if study:
+        first, count = config.study.learn_slots, config.study.score_slots
+    scored = range(first, first + count)
     journal = Journal(report)
 
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
-        score_slot = first_scored if study else None
+        folder = RunFolder(out, config, scored, resume, stack) if out else None
+        score_slot = first if study else None
         testbed = stack.enter_context(open_testbed(config, journal, stop, launch, score_slot))
+        return _Session(testbed, folder, scored, study, journal, progress).run(stop)
+
+
+class _Session:
+    """Joins the controller to the agent, its learner and the recording."""
+
+    def __init__(
+        self,
+        testbed: Testbed,
+        folder: RunFolder | None,
+        scored: range,
+        study: bool,
+        journal: Journal,
+        progress: Progress | None,
+    ) -> None:
+        config, codebook = testbed.config, testbed.codebook.digest()
+        self._testbed, self._folder, self._journal = testbed, folder, journal
+        self._scored, self._study = scored, study
+        earlier = folder.earlier if folder else None
         truth = TrueChannels(testbed.world, testbed.codebook) if testbed.world else None
-        wants_fixed = not study or agent_name(config) == "fixed"
-        fixed_beams = truth.best_constant_beams(scored) if truth and wants_fixed else None
-        given = {}
-        if fixed_beams is not None and agent_name(config) == "fixed":
-            given["beams"] = tuple(fixed_beams.tolist())
+        fixed_beams = None
+        if earlier is not None:
+            testbed.probe_s, fixed_beams = earlier.layout.probe_s, earlier.manifest.fixed_beams
+        elif truth and (not study or agent_name(config) == "fixed"):
+            fixed_beams = tuple(truth.best_constant_beams(scored).tolist())
 
         def new_agent() -> Agent:
-            agent = make_agent(config, testbed.setup(first_scored), **given)
-            if config.run.policy:
-                _deploy(config.run.policy, agent, _binding(testbed, agent))
-            return agent
+            policy = folder.start_policy if folder else config.run.policy
+            return ready_agent(config, testbed.setup(scored.start), codebook, policy, fixed_beams)
 
-        agent = new_agent()
+        self._agent = agent = new_agent()
         if config.realtime:
             warm_up(config, new_agent())
-        writer = None
-        if out:
-            writer = stack.enter_context(closing(TraceWriter(out, _manifest(testbed))))
-            write_atomically(out / layout.CONFIG, dump_config(config).encode())
-            journal.keep_in(writer.log)
+        self._controller = testbed.controller(self._on_slot)
+        self._checkpoints = None
+        if folder:
+            self._checkpoints = Checkpoints(folder.path, config, agent, codebook, journal)
+        if self._checkpoints and earlier is not None:
+            self._next_slot, loss, self._probes = self._checkpoints.restore(
+                earlier, self._controller
+            )
+        else:
+            self._next_slot, loss, self._probes = 0, np.nan, agent.start()
+
         scorer = Scorer(config, testbed.codebook, testbed.probe_s, truth, fixed_beams)
-        recording = Recording(config, scorer, writer, progress, first_scored)
-        learning = Learning(agent, config.realtime, journal)
+        self._recording = Recording(config, scorer, journal, progress, scored.start, not study)
+        if earlier is not None:
+            self._recording.take_over(earlier)
+            journal(Event("resumed", f"going on after {len(earlier):,} slots", len(earlier)))
+        if folder:
+            self._recording.writer = writer = folder.open(testbed, fixed_beams)
+            journal.keep_in(writer.log)
+        self._learning = Learning(agent, config.realtime, journal, self._between_updates)
+        self._learning.loss = loss
 
-        def on_slot(record: SlotRecord) -> None:
-            learning.submit(record.reward)
-            record.training_loss = learning.loss
-            recording.add(record)
+    def run(self, stop: threading.Event) -> dict[str, Any]:
+        def is_last(slot: int) -> bool:
+            return slot + 1 >= self._scored.stop or stop.is_set()
 
-        controller = testbed.controller(on_slot)
+        between_slots = False
         try:
-            with closing(recording), closing(learning):
-                controller.drive(
-                    agent, agent.start(), lambda slot: slot + 1 >= scored.stop or stop.is_set()
-                )
+            with closing(self._recording), closing(self._learning):
+                if self._next_slot < self._scored.stop:
+                    self._controller.drive(self._agent, self._probes, is_last)
+            between_slots = True
         except Interrupted:
             pass
         except RunError as error:
-            journal.note(Event("failed", str(error), testbed.fleet.slot))
+            self._journal.note(Event("failed", str(error), self._testbed.fleet.slot))
             raise
         finally:
-            summary = {"agent": agent_name(config), **recording.summary.result()}
-            summary["outages"] = dict(testbed.fleet.outages)
-            summary["drops"] = dict(testbed.fleet.drops)
-            if learning.dropped:
-                summary["drops"]["rewards"] = learning.dropped
-            if study:
-                summary["learn_probes"] = recording.learn_probes
             if stop.is_set():
-                journal(Event("interrupted", "stopped on request", testbed.fleet.slot))
-            journal.flush()
-            if out:
-                if agent.learns:
-                    save_policy(out / layout.POLICY, agent.policy(), _binding(testbed, agent))
-                write_json(out / layout.SUMMARY, {**summary, "recorded_slots": summary["slots"] + first_scored})
-    if learning.failure:
-        raise RunError(f"the run is complete, but {learning.failure}")
-    return summary
+                self._journal(Event("interrupted", "stopped on request", self._testbed.fleet.slot))
+            summary = self._conclude(between_slots)
+        if self._learning.failure:
+            raise RunError(f"the run is complete, but {self._learning.failure}")
+        return summary
 
+    def _on_slot(self, record: SlotRecord) -> None:
+        self._learning.submit(record.reward)
+        record.training_loss = self._learning.loss
+        self._recording.add(record)
+        self._next_slot = record.slot + 1
+        if not self._testbed.config.realtime and self._checkpoint_due():
+            self._recording.flush()
+            self._checkpoint()
 
-def _binding(testbed: Testbed, agent: Agent) -> dict[str, str]:
-    return {
-        "agent": agent_name(testbed.config),
-        "codebook": testbed.codebook.digest(),
-        "features": agent.features,
-    }
+    def _between_updates(self) -> None:
+        """In real time this is the learner's thread, which can afford the time."""
+        if self._testbed.config.realtime and self._checkpoint_due():
+            self._checkpoint()
 
+    def _checkpoint_due(self) -> bool:
+        return self._checkpoints is not None and self._checkpoints.due(self._next_slot)
 
-def _deploy(path: Path, agent: Agent, binding: dict[str, str]) -> None:
-    arrays, saved = load_policy(path)
-    for name, value in binding.items():
-        if saved.get(name) != value:
-            raise InputError(f"{path} was made for another {name}: {saved.get(name)}, not {value}")
-    try:
-        agent.load_policy(arrays)
-    except ValueError as error:
-        raise InputError(f"{path} does not fit: {error}") from None
+    def _checkpoint(self) -> None:
+        if self._checkpoints and not self._learning.failure:
+            self._checkpoints.save(self._next_slot, self._learning.loss, self._controller)
 
-
-def _manifest(testbed: Testbed) -> dict[str, Any]:
-    config, codebook = testbed.config, testbed.codebook
-    names = [node.name for node in config.nodes]
-    return {
-        "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "seed": config.run.seed,
-        "versions": {"python": platform.python_version(), **{p: version(p) for p in PACKAGES}},
-        "layout": {
-            "nodes": names,
-            "grid_shape": codebook.grid_shape,
-            "beams": len(codebook),
-            "codebook": codebook.digest(),
-            "pilot": pilot_digest(config),
-            "capture_samples": config.capture_samples if config.record.samples else 0,
-            "sample_rate_hz": config.sample_rate_hz,
-            "carrier_hz": config.link.carrier_hz,
-            "slot_s": config.slot_s,
-            "probe_s": testbed.probe_s,
-        },
-        "devices": {n: d.model_dump() for n, d in zip(names, testbed.devices, strict=True)},
-        "config": config.model_dump(mode="json", exclude_none=True),
-    }
+    def _conclude(self, between_slots: bool) -> dict[str, Any]:
+        fleet, recording = self._testbed.fleet, self._recording
+        summary = {"agent": agent_name(self._testbed.config), **recording.summary.result()}
+        summary |= {"outages": dict(fleet.outages), "drops": dict(fleet.drops)}
+        if self._learning.dropped:
+            summary["drops"]["rewards"] = self._learning.dropped
+        if self._study:
+            summary["learn_probes"] = recording.learn_probes
+        if between_slots:
+            self._checkpoint()
+        self._journal.flush()
+        if self._checkpoints and recording.writer:
+            self._checkpoints.save_policy()
+            summary["recorded_slots"] = recording.writer.slots
+            write_json(recording.writer.folder / layout.SUMMARY, summary)
+        return summary

@@ -52,6 +52,11 @@ class Layout(BaseModel):
     def served_beams(self) -> int:
         return self.grid_shape[0] * self.grid_shape[1]
 
+    @property
+    def recorded_nodes(self) -> tuple[str, ...]:
+        """Those that have a SigMF recording."""
+        return self.nodes if self.capture_samples else ()
+
     @model_validator(mode="after")
     def _grid_fits(self) -> Self:
         if self.served_beams > min(self.beams, MAX_BEAMS):
@@ -80,6 +85,27 @@ class Manifest(BaseModel):
     def content(self) -> dict[str, Any]:
         content = self.model_dump(mode="json")
         return {**content, "crc": _checksum(content)}
+
+    def sigmf_meta(self, node: str) -> dict[str, Any]:
+        shape = self.layout
+        return {
+            "global": {
+                "core:datatype": "ci16_le",
+                "core:version": "1.2.0",
+                "core:sample_rate": shape.sample_rate_hz,
+                "core:recorder": f"beamloop {self.versions.get('beamloop')}",
+                "core:description": f"Node {node}: pilot captures of {shape.capture_samples} "
+                f"samples each, end to end, indexed by {layout.CAPTURES}.",
+            },
+            "captures": [
+                {
+                    "core:sample_start": 0,
+                    "core:frequency": shape.carrier_hz,
+                    "core:datetime": self.created,
+                }
+            ],
+            "annotations": [],
+        }
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,5 +1,7 @@
-"""Policy files: safetensors, bound to the agent, codebook and features that they were fitted to."""
+"""Policies and checkpoints: named arrays in safetensors files, with labels and a checksum."""
 
+import json
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +10,60 @@ import safetensors.numpy
 
 from agents.protocol import Arrays
 from hil.errors import InputError
-from hil.traces.writer import write_atomically
+from hil.traces.files import write_atomically
 
 POLICY_FORMAT = "beamloop-policy/1"
+CHECKPOINT_FORMAT = "beamloop-checkpoint/1"
+
+Labels = dict[str, str]
 
 
-def save_policy(path: Path, arrays: Arrays, binding: dict[str, str]) -> None:
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    write_atomically(path, safetensors.numpy.save(contiguous, {"format": POLICY_FORMAT, **binding}))
+def save_policy(path: Path, arrays: Arrays, labels: Labels) -> None:
+    save_arrays(path, POLICY_FORMAT, arrays, labels)
 
 
-def load_policy(path: Path) -> tuple[Arrays, dict[str, str]]:
-    """The arrays and their binding."""
+def load_policy(path: Path) -> tuple[Arrays, Labels]:
+    """The arrays, and the labels that bind them to an agent, a codebook and features."""
+    return load_arrays(path, POLICY_FORMAT)
+
+
+def policy_agent(path: Path) -> str:
+    """The agent that a policy is for."""
+    return trusted_agent(load_policy(path)[1].get("agent", ""), path)
+
+
+def trusted_agent(name: str, source: Path) -> str:
+    """A name that was read from a file, which may be a stranger's, must not import a module."""
+    if ":" in name:
+        raise InputError(
+            f"{source} names the agent {name!r}, whose code would be run; "
+            "if you trust it, give that name with --agent"
+        )
+    return name
+
+
+def save_arrays(path: Path, file_format: str, arrays: Arrays, labels: Labels) -> None:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = {**labels, "format": file_format, "crc": _checksum(arrays, labels)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load_arrays(path: Path, file_format: str) -> tuple[Arrays, Labels]:
+    if not path.is_file():
+        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}")
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            binding = file.metadata() or {}
+            labels = file.metadata() or {}
+            if labels.pop("format", None) != file_format:
+                raise InputError(f"{path} is not in the format {file_format}")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path} is not a readable policy file: {error}") from None
-    if binding.pop("format", None) != POLICY_FORMAT:
-        raise InputError(f"{path} is not a policy in the format {POLICY_FORMAT}")
-    return arrays, binding
+    except (OSError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is not a readable safetensors file: {error}") from None
+    if labels.pop("crc", None) != _checksum(arrays, labels):
+        raise InputError(f"{path} fails its checksum: it was damaged or edited")
+    return arrays, labels
+
+
+def _checksum(arrays: Arrays, labels: Labels) -> str:
+    parts = {name: (a.dtype.str, a.shape, zlib.crc32(a.data)) for name, a in arrays.items()}
+    return str(zlib.crc32(json.dumps([labels, parts], sort_keys=True).encode()))

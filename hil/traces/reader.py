@@ -47,7 +47,7 @@ class Trace:
         self._captures = MappedRows(self.folder / layout.CAPTURES, layout.CAPTURE.itemsize)
         self._recordings = [
             MappedRows(self.folder / f"{name}{layout.SAMPLES}", 4 * shape.capture_samples)
-            for name in (shape.nodes if shape.capture_samples else ())
+            for name in shape.recorded_nodes
         ]
         self._checked: NDArray[np.uint8] = np.zeros(0, np.uint8)
         self.refresh()
@@ -129,6 +129,11 @@ class Trace:
             self._checked[numbers] |= _CAPTURES
         return captures
 
+    def capture_counts(self, which: Selection) -> Places:
+        """[slots]: how many of `captures` each has."""
+        starts, stops = self._extents(self.slots(which), "captures_end")
+        return stops - starts
+
     def samples(self, captures: Records) -> NDArray[np.int16]:
         """[captures, capture_samples, 2], I then Q, for any records from `captures`."""
         if not self._recordings:
@@ -150,6 +155,11 @@ class Trace:
         samples = self.samples(captures)
         return self._estimator.channels(samples, captures["offset_hz"], captures["snr"])
 
+    def check(self, which: Selection) -> None:
+        """Check all that the slots hold."""
+        self.captures(which)
+        self._check_samples(self._numbers(which))
+
     @cached_property
     def _estimator(self) -> Estimator:
         if self.config is None or self.config.capture_samples != self.layout.capture_samples:
@@ -159,7 +169,7 @@ class Trace:
     def _numbers(self, which: Selection) -> Places:
         if isinstance(which, slice):
             return np.arange(*which.indices(len(self)))
-        numbers = np.asarray(which).reshape(-1)
+        numbers: NDArray[Any] = np.asarray(which).reshape(-1)
         if numbers.dtype == np.bool_:
             numbers = np.flatnonzero(numbers)
         if numbers.size and not -len(self) <= numbers.min() <= numbers.max() < len(self):

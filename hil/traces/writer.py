@@ -1,20 +1,24 @@
 """Appends slots to a run folder. A slot's record goes last, and is its commit."""
 
-import json
+import fcntl
+import os
 import zlib
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from io import FileIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.errors import InputError
+from hil.errors import InputError, RunError
 from hil.traces import layout
-from hil.traces.events import Event
+from hil.traces.events import MAX_LINE_BYTES, Event
 from hil.traces.files import write_atomically, write_json
 from hil.traces.manifest import Manifest
+from hil.traces.reader import Trace
+from hil.traces.space import RESERVE_BYTES, free_bytes
 
 
 def refuse_existing(folder: Path) -> None:
@@ -22,35 +26,68 @@ def refuse_existing(folder: Path) -> None:
         raise InputError(f"{folder} exists and is never overwritten; name another with --out")
 
 
-class TraceWriter:
-    """`manifest` becomes `run.json`; its `layout` table says what the folder holds."""
+def has_begun(folder: Path) -> bool:
+    """False for a missing or empty folder, and for one whose run was killed while making it."""
+    slots = folder / layout.SLOTS
+    if slots.is_file():
+        return (folder / layout.MANIFEST).exists() or slots.stat().st_size > 0
+    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
 
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+
+class TraceWriter:
+    """Holds the folder's lock, which the system lifts when the process dies.
+
+    Call `begin` for a new run, or `go_on` for one that is there.
+    """
+
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        shape = manifest["layout"]
+        self.slots = 0
+        """How many are committed."""
         self._files = ExitStack()
-        refuse_existing(folder)
+        self._captures_end = 0
+        self._rows_end: list[int] = []
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._slots = self._create(layout.SLOTS)
+            self._slots = self._open(layout.SLOTS)
+            fcntl.flock(self._slots, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            raise InputError(f"cannot create {folder}: {error.strerror}") from None
-        self._captures = self._create(layout.CAPTURES)
-        self._events = self._create(layout.EVENTS)
-        recorded = shape["nodes"] if shape["capture_samples"] else []
-        self._recordings = [self._create(f"{name}.sigmf-data") for name in recorded]
-        for name in recorded:
-            write_json(folder / f"{name}.sigmf-meta", _sigmf_meta(name, manifest))
-        write_json(folder / layout.MANIFEST, Manifest(**manifest).content())
-        self._captures_end = 0
-        self._rows_end = [0] * len(shape["nodes"])
+            self._files.close()
+            held = isinstance(error, BlockingIOError)
+            cause = "another run is writing to it" if held else error.strerror
+            raise InputError(f"cannot record in {folder}: {cause}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
+
+    def begin(self, manifest: Manifest, files: Mapping[str, bytes] | None = None) -> None:
+        """`files` are written too. `run.json` goes last, and makes the folder a run."""
+        if has_begun(self.folder):
+            refuse_existing(self.folder)
+        self._open_data(manifest)
+        for name, content in (files or {}).items():
+            write_atomically(self.folder / name, content)
+        for node in manifest.layout.recorded_nodes:
+            write_json(self.folder / f"{node}{layout.SAMPLES_META}", manifest.sigmf_meta(node))
+        write_json(self.folder / layout.MANIFEST, manifest.content())
+
+    def go_on(self, trace: Trace) -> None:
+        """Append after the last committed slot of `trace`, which was opened under this lock."""
+        self._open_data(trace.manifest)
+        with self._writing():
+            self._trim(trace)
+            (self.folder / layout.SUMMARY).unlink(missing_ok=True)
 
     def append(
         self, slots: NDArray[Any], captures: NDArray[Any], samples: Sequence[NDArray[np.int16]]
     ) -> None:
         """Commit `slots`, whose `captures` are in slot order; `samples` has each node's in turn.
 
-        The fields that place and check the records are filled in here.
+        The fields that place and check the records are filled in here. After a RunError, `slots`
+        still counts what was committed.
         """
         ends = np.searchsorted(captures["slot"], slots["slot"], side="right")
         slots["captures_end"] = self._captures_end + ends
@@ -59,57 +96,86 @@ class TraceWriter:
             captures["row"][own] = rows_end + np.arange(len(own))
             own_ends = np.searchsorted(own, ends)
             slots["rows_end"][:, node] = rows_end + own_ends
-            self._rows_end[node] += len(own)
             if self._recordings:
                 slots["samples_crc"][:, node] = _checksums(samples[node], own_ends)
-                _write(self._recordings[node], samples[node])
         slots["captures_crc"] = _checksums(captures, ends)
         records = slots.view(np.uint8).reshape(len(slots), -1)
         slots["crc"] = [zlib.crc32(record) for record in records[:, :-4]]
-        _write(self._captures, captures)
-        _write(self._slots, slots)
-        self._captures_end += len(captures)
+        with self._writing():
+            try:
+                for recording, own_samples in zip(self._recordings, samples, strict=True):
+                    _write(recording, _bytes(own_samples))
+                _write(self._captures, _bytes(captures))
+                _write(self._slots, _bytes(slots))
+            except OSError:
+                self._trim(Trace(self.folder))
+                raise
+        self._follow(slots[-1])
+        if free_bytes(self.folder) < RESERVE_BYTES:
+            raise self._stopped("the disk is full")
 
     def log(self, event: Event) -> None:
-        self._events.write(event.line().encode())
-        self._events.flush()
+        try:
+            _write(self._events, memoryview(event.line().encode()))
+        except OSError:
+            self._trim_events()
+            raise
 
-    def close(self) -> None:
-        self._files.close()
+    def _open(self, name: str) -> FileIO:
+        return self._files.enter_context(FileIO(self.folder / name, "a+"))
 
-    def _create(self, name: str) -> BinaryIO:
-        return self._files.enter_context((self.folder / name).open("xb"))
+    def _open_data(self, manifest: Manifest) -> None:
+        self._rows_end = [0] * len(manifest.layout.nodes)
+        with self._writing():
+            self._captures, self._events = self._open(layout.CAPTURES), self._open(layout.EVENTS)
+            names = manifest.layout.recorded_nodes
+            self._recordings = [self._open(f"{name}{layout.SAMPLES}") for name in names]
+
+    def _follow(self, last: Any) -> None:
+        self.slots = int(last["slot"]) + 1
+        self._captures_end, self._rows_end = int(last["captures_end"]), last["rows_end"].tolist()
+
+    def _trim(self, trace: Trace) -> None:
+        """Cut off what was written but not committed."""
+        if len(trace):
+            # This raises if a file is too short, which truncating would fill with zeros.
+            trace.check(slice(len(trace) - 1, None))
+            self._follow(trace.slots(-1)[0])
+        self._slots.truncate(self.slots * trace.slot_dtype.itemsize)
+        self._captures.truncate(self._captures_end * layout.CAPTURE.itemsize)
+        for recording, rows in zip(self._recordings, self._rows_end, strict=False):
+            recording.truncate(rows * 4 * trace.layout.capture_samples)
+        self._trim_events()
+
+    def _trim_events(self) -> None:
+        start = self._events.seek(max(self._events.seek(0, os.SEEK_END) - MAX_LINE_BYTES, 0))
+        self._events.truncate(start + self._events.readall().rfind(b"\n") + 1)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._stopped(str(error.strerror)) from None
+
+    def _stopped(self, cause: str) -> RunError:
+        return RunError(
+            f"cannot write to {self.folder}: {cause}; its {self.slots:,} slots are safe, "
+            "and --resume goes on from them"
+        )
 
 
-def _write(file: BinaryIO, array: NDArray[Any]) -> None:
-    file.write(array.reshape(-1).view(np.uint8).data)
-    file.flush()
+def _bytes(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _write(file: FileIO, data: memoryview) -> None:
+    while data:
+        data = data[file.write(data) :]
 
 
 def _checksums(rows: NDArray[Any], ends: NDArray[np.intp]) -> list[int]:
     """The CRC-32 of each run of rows."""
-    data = rows.reshape(-1).view(np.uint8).data
+    data = _bytes(rows)
     stops = (ends * (rows.nbytes // max(len(rows), 1))).tolist()
     return [zlib.crc32(data[start:stop]) for start, stop in zip([0, *stops], stops, strict=False)]
-
-
-def _sigmf_meta(node: str, manifest: dict[str, Any]) -> dict[str, Any]:
-    shape = manifest["layout"]
-    return {
-        "global": {
-            "core:datatype": "ci16_le",
-            "core:version": "1.2.0",
-            "core:sample_rate": shape["sample_rate_hz"],
-            "core:recorder": f"beamloop {manifest['versions']['beamloop']}",
-            "core:description": f"Node {node}: pilot captures of {shape['capture_samples']} "
-            f"samples each, end to end, indexed by {layout.CAPTURES}.",
-        },
-        "captures": [
-            {
-                "core:sample_start": 0,
-                "core:frequency": shape["carrier_hz"],
-                "core:datetime": manifest["created"],
-            }
-        ],
-        "annotations": [],
-    }

@@ -1,0 +1,165 @@
+"""Plays recorded slots to an agent, which sees only the probes that it asks for."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agents import NO_BEAM, Agent, Decision, Measurement, Reward
+from agents.protocol import Beams
+from hil.errors import RunError
+from hil.loop.controller import checked_probes, checked_serve
+from hil.phy.scores import (
+    SLOT_SCORES,
+    airtime,
+    joint_rate,
+    link_rates,
+    score_against_truth,
+)
+from hil.study.corpus import Corpus, Pass
+from hil.study.learning import Learning
+from hil.traces import layout
+from hil.traces.dataset import BeamTable
+from hil.traces.events import ignore
+from hil.traces.reader import Trace
+from hil.traces.summary import Summary
+
+
+class Player:
+    """A swept slot answers any probe and rewards any beam, and can be scored.
+
+    With `logged`, other slots are played too where the agent asks for the probes that they hold.
+    Their reward is that of the beams that were really served, which teaches off-policy.
+    """
+
+    def __init__(self, corpus: Corpus, agent: Agent, scores: bool, logged: bool = False) -> None:
+        self.slots = 0
+        """How many have been played with every probe that the agent asked for."""
+        self.summary = Summary()
+        self.learning = Learning(agent, realtime=False, report=ignore)
+        self._corpus, self._agent, self._scores, self._logged = corpus, agent, scores, logged
+        self._formula = corpus.config.link.rate
+        self._learns = agent.learns and not agent.setup.frozen
+        self._nodes = np.arange(agent.setup.nodes)
+        self._probes: Any = agent.start()
+        self._slot = 0
+        self._new_pass = True
+
+    def play(self, drive: Pass, stop: threading.Event) -> None:
+        trace = self._corpus.open(drive.folder)
+        self._new_pass = True
+        for span in trace.spans(drive.start, drive.stop):
+            slots: NDArray[Any] = np.arange(span.start, span.stop)
+            swept = slots % drive.sweep_every == 0 if drive.sweep_every else slots < 0
+            if not self._logged:
+                slots, swept = slots[swept], swept[swept]
+            self._play_span(trace, BeamTable(trace, slots), swept, stop)
+            if self.learning.failure:
+                raise RunError(self.learning.failure)
+            if stop.is_set():
+                return
+
+    def _play_span(
+        self, trace: Trace, table: BeamTable, swept: NDArray[np.bool_], stop: threading.Event
+    ) -> None:
+        probe_cost = self._corpus.probe_cost(trace)
+        # A node that missed a round of a sweep is masked for that slot.
+        whole = (table.places[:, :, :-1] >= 0).all(axis=2)
+        present = np.where(swept[:, None], whole, (table.places >= 0).any(axis=2))
+        table.places[~present] = -1
+        served = np.full(present.shape, NO_BEAM, np.int16)
+        scores = np.zeros(len(served), SLOT_SCORES)
+        played: Any = present.any(axis=1)
+        for row in np.flatnonzero(played).tolist():
+            places = table.places[row]
+            if stop.is_set() or not (swept[row] or self._holds_probes(places, present[row])):
+                played[row] = False
+                continue
+            decision, probes, as_asked = self._decide(table, places, present[row])
+            served[row] = beams = np.array(decision.serve, np.int16)
+            share = airtime(probes, probe_cost)
+            scores["probes"][row], scores["airtime"][row] = probes, share
+            if not swept[row]:
+                unknown = (places[self._nodes, beams] < 0) & (beams != NO_BEAM)
+                beams[unknown] = table.records["served"][row, unknown]
+            if self._learns and as_asked:
+                self._reward(table, places[self._nodes, beams], beams, share, decision.memo)
+            self._slot += 1
+            self.slots += as_asked
+        if self._scores and played.any():
+            self._score(table, played, present[played], served[played], scores[played])
+
+    def _holds_probes(self, places: NDArray[Any], present: NDArray[np.bool_]) -> bool:
+        probes = self._checked_probes(places)
+        missing = (places[self._nodes[:, None], probes] < 0) & (probes != NO_BEAM)
+        return not missing[present].any()
+
+    def _checked_probes(self, places: NDArray[Any]) -> Beams:
+        all_beams = places.shape[1] - 1
+        probes = checked_probes(self._probes, len(places), all_beams)
+        if probes.size and not NO_BEAM <= probes.min() <= probes.max() < all_beams:
+            raise RunError(f"the agent asked for a beam outside 0 to {all_beams - 1}")
+        return probes
+
+    def _decide(
+        self, table: BeamTable, places: NDArray[Any], present: NDArray[np.bool_]
+    ) -> tuple[Decision, int, bool]:
+        """The decision that ends the slot, the probes charged, and whether all were recorded."""
+        setup, rounds, as_asked = self._agent.setup, [], True
+        for number in range(layout.MAX_ROUNDS - 2):
+            probes, answered = self._checked_probes(places), present
+            taken = places[self._nodes[:, None], probes]
+            if (missing := (taken < 0) != (probes < 0)).any():
+                answered = present & ~missing.any(axis=1)
+                as_asked &= bool((answered == present).all())
+                probes = np.where(answered[:, None], probes, NO_BEAM).astype(np.int16)
+                taken[~answered] = -1
+            decision = self._agent.decide(
+                Measurement(
+                    self._slot, number, self._new_pass, answered, probes,
+                    table.snr[taken], table.clipped[taken], table.channels(taken),
+                )
+            )  # fmt: skip
+            self._probes, self._new_pass = decision.probes, False
+            rounds.append(probes.tolist())
+            if decision.serve is not None:
+                serve = checked_serve(decision.serve, setup.nodes, setup.beams)
+                return decision, _charge(rounds, serve, present.tolist()), as_asked
+        raise RunError(f"the agent did not serve within {layout.MAX_ROUNDS - 2} rounds of a slot")
+
+    def _reward(
+        self, table: BeamTable, places: NDArray[Any], beams: Beams, share: float, memo: Any
+    ) -> None:
+        beams[places < 0] = NO_BEAM
+        channel = table.channels(places)
+        rate = float(joint_rate(channel, self._formula))
+        reward = Reward(self._slot, beams, link_rates(channel), rate, rate * share, memo)
+        self.learning.submit(reward)
+
+    def _score(
+        self,
+        table: BeamTable,
+        played: NDArray[np.bool_],
+        present: NDArray[np.bool_],
+        commanded: Beams,
+        scores: NDArray[Any],
+    ) -> None:
+        places = table.places[played]
+        snr = table.snr[places[:, :, : self._agent.setup.beams]]
+        served, resting = np.where(present, commanded, NO_BEAM), present & (commanded == NO_BEAM)
+        got, most = (
+            table.channels(np.take_along_axis(places, beams[..., None], axis=2)[..., 0])
+            for beams in (served.astype(np.intp), snr.argmax(axis=2))
+        )
+        score_against_truth(scores, snr, served, got, most, self._formula, resting)
+        self.summary.add_scores(scores)
+
+
+def _charge(rounds: list[list[list[int]]], serve: list[int], present: list[bool]) -> int:
+    """The captures of the busiest node, with one for a served beam that it did not probe."""
+    most = 0
+    for node, beam in enumerate(serve):
+        probed = [probe for probes in rounds for probe in probes[node] if probe != NO_BEAM]
+        most = max(most, len(probed) + (present[node] and beam not in [*probed, NO_BEAM]))
+    return most
