@@ -107,10 +107,10 @@ def gaussian(bits: Any) -> tuple[Any, Any]:
 
 @cache
 def fft_plan(size: int) -> tuple[Floats, NDArray[np.uint32]]:
-    """Twiddles [stages, 2, size / 2] for `fft`, and where it leaves each bin."""
+    """Twiddles [stages, 2, size / 2] for `fft`, and where it wants each sample."""
     stages = size.bit_length() - 1
     pairs = np.arange(size // 2)
-    twiddles = [phasor(-(pairs >> stage << stage) / size) for stage in range(stages)]
+    twiddles = [phasor(-(pairs >> stage << stage) / size) for stage in reversed(range(stages))]
     places = [int(f"{number:0{stages}b}"[::-1], 2) for number in range(size)]
     return np.array(twiddles), np.array(places, np.uint32)
 
@@ -119,20 +119,23 @@ def fft_plan(size: int) -> tuple[Floats, NDArray[np.uint32]]:
 def fft(work: Floats, twiddles: Floats) -> int:
     """Unscaled DFT of `work[0]` (`work` is [2, 2, size], re then im); returns the result's row.
 
-    Bins come out bit-reversed. Every stage has the same shape (Pease), so that it vectorises.
+    Samples go in bit-reversed. Every stage has the same shape (Pease), so that it vectorises.
     """
     half = np.uint64(twiddles.shape[2])
     one = np.uint64(1)
     for stage in range(len(twiddles)):
         source, target = stage & 1, 1 - (stage & 1)
         for pair in range(half):
-            a_re, a_im = work[source, 0, pair], work[source, 1, pair]
-            b_re, b_im = work[source, 0, pair + half], work[source, 1, pair + half]
-            re, im = times(
-                a_re - b_re, a_im - b_im, twiddles[stage, 0, pair], twiddles[stage, 1, pair]
+            even, odd = pair + pair, pair + pair + one
+            a_re, a_im = work[source, 0, even], work[source, 1, even]
+            b_re, b_im = times(
+                work[source, 0, odd],
+                work[source, 1, odd],
+                twiddles[stage, 0, pair],
+                twiddles[stage, 1, pair],
             )
-            work[target, 0, pair + pair], work[target, 0, pair + pair + one] = a_re + b_re, re
-            work[target, 1, pair + pair], work[target, 1, pair + pair + one] = a_im + b_im, im
+            work[target, 0, pair], work[target, 0, pair + half] = a_re + b_re, a_re - b_re
+            work[target, 1, pair], work[target, 1, pair + half] = a_im + b_im, a_im - b_im
     return len(twiddles) & 1
 
 
@@ -142,7 +145,7 @@ def _transform(work: Floats, twiddles: Floats) -> int:
 
 
 def spectrum(signal: NDArray[Any]) -> Floats:
-    """The unscaled DFT of `signal` [2, size], re then im, with bins in their natural order."""
+    """The unscaled DFT of `signal` [2, size], re then im."""
     twiddles, places = fft_plan(signal.shape[1])
-    work = np.array([signal, signal], np.float32, order="C")
-    return np.ascontiguousarray(work[_transform(work, twiddles)][:, places])
+    work = np.array([signal[:, places]] * 2, np.float32, order="C")
+    return work[_transform(work, twiddles)]

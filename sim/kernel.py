@@ -83,12 +83,16 @@ def render(
 
     steering = np.empty((paths, 2, positions.shape[1]), np.int32)
     _steer(rays, positions, steering)
+    lines = np.empty((3, size), np.float32)  # the pilot, in the order that the FFT wants
+    for row in range(3):
+        for k in range(size):
+            lines[row, k] = pilot[row, places[k]]
     arrivals = np.empty((paths, 2, size), np.float32)
     for path in range(paths):
         re, im, delay = f32(rays[path, 0] * gain), f32(rays[path, 1] * gain), rays[path, 2]
         for k in range(size):
-            cos, sin = phasor((receiver[FIRST_BIN] - pilot[2, k]) * delay)
-            cos, sin = times(cos, sin, pilot[0, k], pilot[1, k])
+            cos, sin = phasor((receiver[FIRST_BIN] - lines[2, k]) * delay)
+            cos, sin = times(cos, sin, lines[0, k], lines[1, k])
             arrivals[path, 0, k], arrivals[path, 1, k] = times(cos, sin, re, im)
     carrier = np.empty((2, length), np.float32)
     for n in range(length):
@@ -130,15 +134,13 @@ def render(
                     work[1, 1, k] += add_im
             # Swapping re and im on the way in and out makes the DFT its own inverse.
             for k in range(size):
-                cos, sin = phasor(phase - pilot[2, k] * timing)
+                cos, sin = phasor(phase - lines[2, k] * timing)
                 work[0, 1, k], work[0, 0, k] = times(work[1, 0, k], work[1, 1, k], cos, sin)
             row = fft(work, twiddles)
-            for n in range(size):
-                wave[0, n], wave[1, n] = work[row, 1, places[n]], work[row, 0, places[n]]
-            for period in range(1, length // size):
+            for period in range(length // size):
                 start = np.uint64(period * size)
                 for m in range(np.uint64(size)):
-                    wave[0, start + m], wave[1, start + m] = wave[0, m], wave[1, m]
+                    wave[0, start + m], wave[1, start + m] = work[row, 1, m], work[row, 0, m]
             noise_key = random_bits(capture_key, 2 + chain)
             for n in range(length):
                 re, im = times(wave[0, n], wave[1, n], carrier[0, n], carrier[1, n])

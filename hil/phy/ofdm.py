@@ -172,12 +172,12 @@ def _estimate(
             floor[1] = floor[1] * (1 - 1 / NOISE_CAPTURES) + weight
             floor[0] += weight / floor[1] * (residue - floor[0])
 
-        row = _fold(words[node, strongest], lags[strongest, 3], work, twiddles)
-        shift = _whole_shift(work, row, track, equaliser, bins, places)
+        row = _fold(words[node, strongest], lags[strongest, 3], work, twiddles, places)
+        shift = _whole_shift(work, row, track, equaliser, bins)
         for probe in range(count):
             offset = lags[probe, 3] + shift
-            row = _fold(words[node, probe], offset, work, twiddles)
-            power = _equalise(work, row, equaliser, bins, places)
+            row = _fold(words[node, probe], offset, work, twiddles, places)
+            power = _equalise(work, row, equaliser, bins)
             excess = power / (floor[0] * periods * periods) - 1 / periods
             snr[node, probe] = max(excess, sigma)
             _store(work, 1 - row, snr[node, probe] / (power + 1e-30), channel[node, probe])
@@ -200,8 +200,8 @@ def _channels(
     channel = np.empty((len(words), len(bins)), np.complex64)
     work = np.empty((2, 2, len(places)), np.float32)
     for capture in range(len(words)):
-        row = _fold(words[capture], offsets[capture], work, twiddles)
-        power = _equalise(work, row, equaliser, bins, places)
+        row = _fold(words[capture], offsets[capture], work, twiddles, places)
+        power = _equalise(work, row, equaliser, bins)
         _store(work, 1 - row, snr[capture] / (power + 1e-30), channel[capture])
     return channel
 
@@ -226,7 +226,7 @@ def _lag_products(words: Words, size: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _fold(words: Words, offset: float, work: Floats, twiddles: Floats) -> int:
+def _fold(words: Words, offset: float, work: Floats, twiddles: Floats, places: Places) -> int:
     """Turn the periods back by `offset`, sum and transform them; returns the row of `work`."""
     size, one = np.uint64(work.shape[2]), np.uint64(1)
     for n in range(size):
@@ -241,17 +241,20 @@ def _fold(words: Words, offset: float, work: Floats, twiddles: Floats) -> int:
     step = f32(-offset / size)
     for n in range(size):
         cos, sin = phasor(f32(np.int32(n)) * step)
-        work[0, 0, n], work[0, 1, n] = times(work[1, 0, n], work[1, 1, n], cos, sin)
+        work[1, 0, n], work[1, 1, n] = times(work[1, 0, n], work[1, 1, n], cos, sin)
+    for n in range(size):
+        work[0, 0, n], work[0, 1, n] = work[1, 0, places[n]], work[1, 1, places[n]]
     return fft(work, twiddles)
 
 
 @inlined
-def _equalise(work: Floats, row: int, equaliser: Floats, bins: Places, places: Places) -> float:
+def _equalise(work: Floats, row: int, equaliser: Floats, bins: Places) -> float:
     """Put Y[k] / X[k] in the other row of `work`, and return its mean power."""
     power = 0.0
     for k in range(len(bins)):
-        place = places[bins[k]]
-        re, im = times(work[row, 0, place], work[row, 1, place], equaliser[0, k], equaliser[1, k])
+        re, im = times(
+            work[row, 0, bins[k]], work[row, 1, bins[k]], equaliser[0, k], equaliser[1, k]
+        )
         work[1 - row, 0, k], work[1 - row, 1, k] = re, im
         power += re * re + im * im
     return power / len(bins)
@@ -265,15 +268,13 @@ def _store(work: Floats, row: int, power_scale: float, channel: NDArray[np.compl
 
 
 @inlined
-def _whole_shift(
-    work: Floats, row: int, track: Doubles, equaliser: Floats, bins: Places, places: Places
-) -> int:
+def _whole_shift(work: Floats, row: int, track: Doubles, equaliser: Floats, bins: Places) -> int:
     """Add this spectrum's evidence for each whole shift to the track, and return the best."""
-    size, reach = len(places), (len(track) - SHIFTS) // 2
+    size, reach = work.shape[2], (len(track) - SHIFTS) // 2
     energy = 1e-30
     for k in range(size):
-        here, above = places[k], places[(k + 1) & (size - 1)]
-        re, im = work[row, 0, here], work[row, 1, here]
+        above = (k + 1) & (size - 1)
+        re, im = work[row, 0, k], work[row, 1, k]
         ratio = times(work[row, 0, above], work[row, 1, above], re, -im)
         work[1 - row, 0, k], work[1 - row, 1, k] = ratio
         energy += re * re + im * im

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-GOLDEN = {"random": "7beeac42212e0d94", "sweep": "d89b686cfd2f245a"}
+GOLDEN = {"random": "c30e9dfb7170c86e", "sweep": "39c5ca8eea16017e"}
 PLAIN_CPU = {
     "NUMBA_CPU_NAME": "generic",
     "NPY_DISABLE_CPU_FEATURES": "AVX F16C FMA3 AVX2 AVX512F AVX512CD AVX512_SKX AVX512_CLX "
