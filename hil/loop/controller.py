@@ -12,6 +12,7 @@ from agents.protocol import Arrays, Beams
 from hil.config import Config
 from hil.errors import RunError
 from hil.loop.clock import Clock
+from hil.loop.decisions import checked_probes, checked_serve
 from hil.loop.fleet import Fleet
 from hil.loop.messages import COMMAND, COMMAND_FIELDS, NONE, capture_bytes
 from hil.loop.passes import Passes
@@ -45,7 +46,7 @@ class Controller:
     ) -> None:
         self._config, self._fleet, self._passes, self._on_slot = config, fleet, passes, on_slot
         self._now = clock.now
-        self._nodes = range(len(config.nodes))
+        self._nodes = len(config.nodes)
         self._served_beams, self._all_beams = codebook.served_beams, len(codebook)
         self._realtime, self._slot_s, self._probe_s = config.realtime, config.slot_s, probe_s
         self._timeout_s = config.loop.lockstep_timeout_s
@@ -67,14 +68,14 @@ class Controller:
 
     def start(self, probes: Beams) -> Measurement:
         """Take the first round of slot 0, or of the slot that was restored."""
-        self._first_probes = probes = self._checked(probes)
+        self._first_probes = probes = checked_probes(probes, self._nodes, self._all_beams)
         self._mark = self._now()
         self._slot_end = self._mark + self._slot_s
         return self._measure(probes, self._exchange(probes))
 
     def step(self, decision: Decision, policy_version: int = 0) -> Measurement:
         """Carry out a decision, and return the round that it asked for."""
-        probes = self._checked(decision.probes)
+        probes = checked_probes(decision.probes, self._nodes, self._all_beams)
         if decision.serve is not None:
             return self._measure(probes, self._serve(decision, probes, policy_version))
         if len(self._record.rounds) >= MAX_ROUNDS - 2:
@@ -136,7 +137,7 @@ class Controller:
     def _serve(self, decision: Decision, probes: Beams, policy_version: int) -> Replies:
         record, ready = self._record, self._now()
         record.loop_s += ready - self._mark
-        record.commanded = serve = self._checked_serve(decision.serve)
+        record.commanded = serve = checked_serve(decision.serve, self._nodes, self._served_beams)
         if self._sweep_every and record.slot % self._sweep_every == 0:
             self._sweep(record)
             ready = self._now()
@@ -271,24 +272,4 @@ class Controller:
             self._gains_db = np.array(gains_db, np.int16)
 
     def _new_slot(self, slot: int) -> SlotRecord:
-        return SlotRecord(slot, self._gains_db, [0] * len(self._nodes), [[] for _ in self._nodes])
-
-    def _checked(self, probes: Any) -> Beams:
-        probes = np.ascontiguousarray(probes, np.int16)
-        if probes.ndim != 2 or len(probes) != len(self._nodes) or probes.shape[1] > self._all_beams:
-            raise RunError(
-                f"the agent asked for probes of shape {probes.shape}; it must give "
-                f"{len(self._nodes)} rows of at most {self._all_beams} beams"
-            )
-        return probes
-
-    def _checked_serve(self, serve: Any) -> list[int]:
-        array = np.asarray(serve, np.int16)
-        beams = array.tolist()
-        fits = array.shape == (len(self._nodes),) and min(beams) >= NO_BEAM
-        if not (fits and 0 <= max(beams) < self._served_beams):
-            raise RunError(
-                f"the agent chose to serve {beams}; it must give each of {len(self._nodes)} "
-                f"nodes a beam from 0 to {self._served_beams - 1}, or NO_BEAM for some"
-            )
-        return beams
+        return SlotRecord(slot, self._gains_db, [0] * self._nodes, [[] for _ in range(self._nodes)])
