@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -44,6 +45,16 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
         if name in scores:
             table.add_row(name, "unknown" if scores[name] is None else form.format(scores[name]))
     out.print(table)
+
+
+def write_report(folder: Path) -> None:
+    """A run or a study that is already on disk does not fail for want of its report."""
+    from hil.views import report
+
+    try:
+        out.print(f"Report: {report.write_report([folder])}", soft_wrap=True)
+    except Exception as error:
+        status.print(f"warning: no report was made: {error}", soft_wrap=True)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Commands that run the control loop."""
 
+import shlex
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hil.cli.options import Assignments, Backend, ConfigName, Seed, configured
-from hil.errors import BeamloopError
+from hil.errors import BeamloopError, InputError
 from hil.study.children import is_child, stop_on_signals
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ Policy = Annotated[Path | None, typer.Option(help="Start from this policy file."
 Frozen = Annotated[bool, typer.Option("--frozen", help="Neither explore nor learn.")]
 Slots = Annotated[int | None, typer.Option(help="How many slots to run.")]
 Realtime = Annotated[bool, typer.Option("--realtime", help="Pace slots by the wall clock.")]
+Live = Annotated[bool, typer.Option("--live", help="Serve a live page on loopback.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")]
 Endpoint = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="The controller.")]
 Keys = Annotated[Path | None, typer.Option(help="The folder from `beamloop keys`.")]
 
@@ -40,14 +44,16 @@ def run(
         str | None, typer.Option(metavar="zmq|direct", help="A process per node, or none.")
     ] = None,
     assignments: Assignments = None,
+    live: Live = False,
+    resume: Resume = False,
 ) -> None:
     """Start the controller and every node, and record a run."""
     settings = configured(
-        config, assignments, run__agent=agent, run__policy=policy, run__frozen=frozen,
+        config, assignments, run__agent=_agent(agent, policy), run__policy=policy, run__frozen=frozen,
         run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
         run__transport=transport,
     )  # fmt: skip
-    _control(settings, out or _new_folder(config), launch=True)
+    _control(settings, _folder(config, out, resume), live, resume, launch=True)
 
 
 @app.command(epilog="Example: beamloop controller street --agent tracker --realtime")
@@ -64,14 +70,16 @@ def controller(
     endpoint: Endpoint = None,
     keys: Keys = None,
     assignments: Assignments = None,
+    live: Live = False,
+    resume: Resume = False,
 ) -> None:
     """Run the controller alone, for nodes that are started before or after it."""
     settings = configured(
-        config, assignments, run__agent=agent, run__policy=policy, run__frozen=frozen,
+        config, assignments, run__agent=_agent(agent, policy), run__policy=policy, run__frozen=frozen,
         run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
         loop__endpoint=endpoint, loop__keys=keys,
     )  # fmt: skip
-    _control(settings, out or _new_folder(config), launch=False)
+    _control(settings, _folder(config, out, resume), live, resume, launch=False)
 
 
 @app.command(epilog="Example: beamloop node street --name bs0")
@@ -122,18 +130,38 @@ def keys(
     typer.echo("A node's host needs its own NAME.key_secret and controller.key, and no more.")
 
 
-def _control(config: "Config", out: Path, launch: bool) -> None:
-    with stop_on_signals() as stop:
+def _control(config: "Config", out: Path, live: bool, resume: bool, launch: bool) -> None:
+    with stop_on_signals() as stop, ExitStack() as stack:
         from hil.cli import console
         from hil.study import session
 
+        if live:
+            from hil.views.live import live_page
+
+            console.status.print(f"Live page: {stack.enter_context(live_page(out))}")
         with console.slot_progress(config.run.agent, config.run.slots) as progress:
             summary = session.run(
-                config, out, launch=launch, report=console.tell, progress=progress, stop=stop
-            )
+                config, out, launch=launch, resume=resume,
+                report=console.tell, progress=progress, stop=stop,
+            )  # fmt: skip
         console.print_scores(summary["agent"], summary)
         typer.echo(f"Run folder: {out}")
+    if stop.is_set():
+        typer.echo(f"For its report: beamloop report {shlex.quote(str(out))}")
+    else:
+        console.write_report(out)
 
 
-def _new_folder(config: str) -> Path:
-    return Path("runs") / f"{Path(config).stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]
+def _agent(agent: str | None, policy: Path | None) -> str | None:
+    """A policy names its agent, unless the user does."""
+    if agent or not policy:
+        return agent
+    from hil.traces.policy import policy_agent
+
+    return policy_agent(policy)
+
+
+def _folder(config: str, out: Path | None, resume: bool) -> Path:
+    if resume and not out:
+        raise InputError("--resume needs the run folder; name it with --out")
+    return out or Path("runs") / f"{Path(config).stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]

@@ -28,6 +28,7 @@ from hil.loop.transport import DirectHub, Hub
 from hil.phy.codebook import Codebook, build_codebook
 from hil.study.children import Children
 from hil.study.lab import lab_services
+from hil.study.marks import operator_marks
 from hil.study.roster import agent_setup
 from hil.traces.events import Event, Report, ignore
 
@@ -110,7 +111,10 @@ def open_testbed(
             host = _launch_nodes(stack.enter_context(lab_services(local)), stack)
         terms = Terms.of(config, codebook)
         fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
-        yield Testbed(config, codebook, world, fleet, fleet.join())
+        testbed = Testbed(config, codebook, world, fleet, fleet.join())
+        if isinstance(testbed.passes, LabPasses):
+            stack.enter_context(operator_marks(testbed.passes.mark))
+        yield testbed
 
 
 def _launch_nodes(config: Config, stack: ExitStack) -> subprocess.Popen[bytes]:

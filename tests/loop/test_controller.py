@@ -1,6 +1,7 @@
 """Slots as an agent meets them, over the direct transport."""
 
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hil.errors import RunError
 from hil.loop.passes import LabPasses
 from hil.phy.estimator import Estimates
 from hil.study import session
+from hil.study.marks import operator_marks
 from hil.study.scoring import TrueChannels
 from hil.study.testbed import open_testbed
 
@@ -106,5 +108,6 @@ def test_in_a_lab_a_pass_begins_after_silence_or_on_a_mark():
 
     levels = [50, 50, 0.1, 0.1, 50, 0.1, 0.3, 0.1, 50, 50]
     assert [slot for slot, snr in enumerate(levels) if begins(snr)] == [0, 8]
-    passes.mark()
+    with operator_marks(passes.mark):
+        signal.raise_signal(signal.SIGUSR1)
     assert [begins(50), begins(50)] == [True, False]
