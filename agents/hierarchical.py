@@ -1,0 +1,100 @@
+"""`hierarchical`: a coarse-to-fine search of the codebook in every slot."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from agents.protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
+
+
+class Hierarchical(Agent):
+    """Probes the widest beams, then those within the strongest, and so on down to a narrow one.
+
+    Where there are no wide beams, it probes a sparse grid of narrow ones, and then ever closer
+    around the strongest so far, for as many rounds as a probe budget allows.
+    """
+
+    def __init__(self, setup: Setup, settings: Settings) -> None:
+        super().__init__(setup, settings)
+        first, self._next_probes = _tree(setup) if setup.wide_levels else _grids(setup)
+        self._first_probes = setup.on_every_node(first)
+        self._nodes = np.arange(setup.nodes)
+        self._served: Beams = np.zeros(setup.nodes, np.int16)
+        self._best, self._best_snr = self._served, np.zeros(setup.nodes, np.float32)
+
+    def start(self) -> Beams:
+        return self._first_probes
+
+    def decide(self, measurement: Measurement) -> Decision:
+        place = self._nodes, measurement.snr.argmax(axis=1)
+        best, snr = measurement.beams[place], measurement.snr[place]
+        # Beams of different widths cannot be compared.
+        if measurement.round and not self.setup.wide_levels:
+            best = np.where(snr > self._best_snr, best, self._best)
+            snr = np.maximum(snr, self._best_snr)
+        self._best, self._best_snr = best, snr
+        if measurement.round < len(self._next_probes):
+            return Decision(self._next_probes[measurement.round][best])
+        self._served = np.where(best == NO_BEAM, self._served, best)
+        return Decision(self._first_probes, self._served)
+
+    def state(self) -> Arrays:
+        return {"served": self._served}
+
+    def restore(self, state: Arrays) -> None:
+        self._served = state["served"]
+
+
+def _tree(setup: Setup) -> tuple[Beams, list[Beams]]:
+    """The first round's probes and, for each later round, its probes by the best beam so far."""
+    tables = []
+    for level in setup.wide_levels:
+        rows: list[list[int]] = [[] for _ in setup.parents]
+        for beam in level.tolist():
+            rows[beam] = np.flatnonzero(setup.parents == beam).tolist()
+        tables.append(_padded(rows))
+    return setup.wide_levels[0], tables
+
+
+def _grids(setup: Setup) -> tuple[Beams, list[Beams]]:
+    """As `_tree`, from narrow beams alone."""
+    columns, rows = setup.grid_shape
+    budget = setup.probe_budget or math.inf
+    counts = np.ceil(np.sqrt(setup.grid_shape)).astype(int)
+    while counts.prod() > max(budget / 2, 1):
+        counts[counts.argmax()] -= 1
+    strides = np.divide(setup.grid_shape, counts)
+    across, up = (
+        ((np.arange(n) + 0.5) * s).astype(int) for n, s in zip(counts, strides, strict=True)
+    )
+    first = (across + columns * up[:, None]).ravel()
+
+    tables: list[Beams] = []
+    spent = len(first)
+    # The peak is within `reaches` of the best beam so far. A round splits that span in three.
+    reaches = np.ceil(strides).astype(int) // 2
+    while reaches.any():
+        steps = (2 * reaches + 2) // 3
+        moves = sorted(set(product(*((-step, 0, step) for step in steps.tolist()))) - {(0, 0)})
+        reaches, spent = steps // 2, spent + len(moves)
+        if spent > budget:
+            break
+        around = (
+            [(column + dx, row + dy) for dx, dy in moves]
+            for row, column in np.ndindex(rows, columns)
+        )
+        inside = [
+            [x + columns * y for x, y in cells if 0 <= x < columns and 0 <= y < rows]
+            for cells in around
+        ]
+        tables.append(_padded(inside))
+    return first, tables
+
+
+def _padded(rows: list[list[int]]) -> Beams:
+    """With an empty last row, which is the one that NO_BEAM indexes."""
+    table = np.full((len(rows) + 1, max(1, *map(len, rows))), NO_BEAM, np.int16)
+    for number, row in enumerate(rows):
+        table[number, : len(row)] = row
+    return table
