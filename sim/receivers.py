@@ -13,6 +13,7 @@ from sim.mobility import Route
 
 Doubles = NDArray[np.float64]
 
+CLOSE_CALL_M = 1e-9
 TIE_CANDIDATES = 8
 PITCH_SAMPLES = 1000
 REACH_M, REACH_PITCHES = 2.0, 3.0
@@ -43,10 +44,16 @@ class Receivers:
         return round(pitch_m, 3) if np.isfinite(pitch_m) else REACH_M
 
     def nearest(self, positions_m: Doubles) -> NDArray[np.intp]:
-        """The index of each position's nearest receiver; of several, the first.
+        """The index of each position's nearest receiver; of several, the first."""
+        distances_m, found = self._tree.query(positions_m, 2)
+        nearest = found[:, 0]
+        # The tree's own sums may round differently on another CPU, so it settles no close call.
+        close = distances_m[:, 1] - distances_m[:, 0] < CLOSE_CALL_M
+        if close.any():
+            nearest[close] = self._exactly_nearest(positions_m[close])
+        return nearest
 
-        The tree only suggests candidates, since its own sums may round differently on another CPU.
-        """
+    def _exactly_nearest(self, positions_m: Doubles) -> NDArray[np.intp]:
         ranks = range(1, min(TIE_CANDIDATES, len(self.numbers)) + 1)
         candidates = np.sort(self._tree.query(positions_m, list(ranks))[1], axis=1)
         dx, dy = np.moveaxis(self.positions_m[candidates] - positions_m[:, None], -1, 0)
