@@ -65,6 +65,10 @@ def compare(
     _print_means(result["agents"], seeds)
     typer.echo(f"Results: {out}")
 
+    from hil.views.report import write_report
+
+    typer.echo(f"Report: {write_report([out])}")
+
 
 @contextmanager
 def _cell_progress(cells: int) -> Iterator["CellProgress"]:

@@ -22,7 +22,8 @@ from hil.study.compare_plan import Cell, Plan, value_text
 from hil.study.compare_workers import outcomes
 from hil.study.tables import write_csv
 from hil.traces import layout
-from hil.traces.writer import refuse_existing, write_atomically, write_json
+from hil.traces.files import write_atomically, write_json
+from hil.traces.writer import refuse_existing
 
 FORMAT_VERSION = 1
 RESULT, CELLS, RUNS = "compare.json", "finished-cells", "runs"

@@ -91,7 +91,7 @@ def plan_comparison(
     for seed, (values, own) in product(numbers, groups):
         seeded = load_config(own, {"run.seed": seed})
         cells.append(Cell(seeded, values, digest_of(seeded)))
-    if len({cell.digest for cell in cells}) < len(cells):
+    if len({cell.group for cell in cells}) < len(groups):
         raise InputError("an agent or a --vary value is given twice; keep one")
     words = [
         "beamloop",
@@ -180,7 +180,7 @@ def _agent_configs(config: Config, names: Sequence[str]) -> list[Config]:
         return configs
     # A policy goes to the agent that it was made for; its rivals start as usual.
     owner = load_policy(config.run.policy)[1].get("agent")
-    if owner not in map(agent_name, configs):
+    if all(agent_name(own) != owner for own in configs):
         raise config.error("run.policy", f"was made for {owner}, which is not among --agents")
     afresh = {"run.policy": None, "run.frozen": False}
     return [own if agent_name(own) == owner else load_config(own, afresh) for own in configs]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hil.traces.writer import write_atomically
+from hil.traces.files import write_atomically
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
