@@ -1,5 +1,7 @@
 """Commands that show runs."""
 
+import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,3 +23,27 @@ def report(
     from hil.views.report import write_report
 
     typer.echo(f"Report: {write_report(runs, out)}")
+
+
+@app.command(epilog="Example: beamloop live runs/first --port 8050")
+def live(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, finished or not.")],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="On loopback; by default any free one.")
+    ] = 0,
+    handed: Annotated[int | None, typer.Option("--socket", hidden=True)] = None,
+) -> None:
+    """Serve a page that follows a run, until Ctrl-C. It only reads the run folder."""
+    from hil.views.live import listen, step_back, url_of
+
+    step_back()
+    if handed is None:
+        from hil.traces.reader import Trace
+
+        Trace(run)
+    with listen(port) if handed is None else socket.socket(fileno=handed) as listener:
+        typer.echo(f"Live page: {url_of(listener)}")
+        with suppress(KeyboardInterrupt):
+            from hil.views.live_server import serve
+
+            serve(run, listener)

@@ -12,6 +12,7 @@ from hil.study.compare import interval
 from hil.traces.reader import Trace
 from hil.traces.summary import Summary
 from hil.views.looks import SCORES
+from hil.views.stage import masked
 
 Doubles = NDArray[np.float64]
 
@@ -111,7 +112,7 @@ class Digest:
             self.tallies[name].add(stretch, scores)
         self.last_fifth.add(stretch, records)
         self.missed[stretch] += records["missed"].sum()
-        self.masked[stretch] += (records["served"] < 0).sum(axis=0)
+        self.masked[stretch] += masked(records).sum(axis=0)
         loop_us = np.clip(records["loop_us"], LATENCY_EDGES_US[0], LATENCY_EDGES_US[-1])
         self.latency_counts += np.histogram(loop_us, LATENCY_EDGES_US)[0]
 

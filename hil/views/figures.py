@@ -144,7 +144,7 @@ def plain_numbers(axis: Axis, log: bool = False, whole: bool = False) -> None:
     """Ticks such as 0.5 and 20,000. On a log axis, call this once the limits are set."""
     if log:
         low, high = axis.get_view_interval()
-        steps = (1, 2, 3, 5, 7) if high < 12 * low else (1, 2, 5) if high < 300 * low else (1,)
+        steps = (1, 2, 3, 5, 7) if high < 12 * low else (1, 2, 5) if high < 100 * low else (1,)
         axis.set_major_locator(LogLocator(subs=steps, numticks=12))
         axis.set_minor_locator(NullLocator())
     else:

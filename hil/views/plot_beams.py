@@ -21,7 +21,7 @@ FEWEST_SLOTS, MOST_SAMPLES, FEWEST_SAMPLES = 400, 800, 100
 MOST_GAINS = 1 << 20
 """Slots are sampled so that about this many gains are computed or read."""
 NODES_PER_FIGURE = 16
-RANGE_DB = 45
+RANGE_DB = 54
 ON_BEST, OFF_BEST = "#e8112d", "#ffb000"
 
 

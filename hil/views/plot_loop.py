@@ -27,26 +27,26 @@ def latency_plate(digests: Sequence[Digest], labels: Sequence[str]) -> Plate:
         for d, label in zip(digests, labels, strict=True)
     ]
     slots_us = {1e6 * d.trace.layout.slot_s for d in digests if d.trace.layout.slot_s}
-    figure, (axes,) = canvas(1.5, legend=[*legend, "slot length"])
+    figure, (axes,) = canvas(1.5, left_in=0.75, legend=[*legend, "slot length"])
     used = np.flatnonzero(np.sum([digest.latency_counts for digest in digests], axis=0))
     edges_us = LATENCY_EDGES_US[used[0] : used[-1] + 2]
     handles: list[Any] = []
     rows = []
     for number, (digest, label) in enumerate(zip(digests, labels, strict=True)):
         counts = digest.latency_counts[used[0] : used[-1] + 1]
-        shares = 100 * counts / max(counts.sum(), 1)
         style: Any = {"fill": len(digests) == 1, "linewidth": 1.1 * (len(digests) > 1)}
-        handles.append(axes.stairs(shares, edges_us, color=colour(number), **style))
+        handles.append(axes.stairs(counts, edges_us, color=colour(number), **style))
         bins = zip(edges_us.round(2).tolist(), edges_us[1:].round(2).tolist(), counts, strict=False)
         rows += [[label, *row] for row in bins]
     for slot_us in slots_us:
         axes.axvline(slot_us, color=GREY, linestyle="--", linewidth=1)
     handles.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1))
-    axes.set_xscale("log")
+    axes.set(xscale="log", yscale="log")
+    axes.set_ylim(0.6, 1.5 * max(digest.latency_counts.max() for digest in digests) + 10)
     axes.set_xlim(min(edges_us[0], *slots_us) / 1.3, max(edges_us[-1], *slots_us) * 1.3)
-    axes.set(xlabel=LATENCY_LABEL, ylabel="Share of slots (%)")
+    axes.set(xlabel=LATENCY_LABEL, ylabel="Slots")
     plain_numbers(axes.xaxis, log=True)
-    plain_numbers(axes.yaxis)
+    plain_numbers(axes.yaxis, log=True)
     axes.grid(axis="y")
     add_legend(figure, handles, [*legend, "slot length"])
     header = ["agent", "from_us", "to_us", "slots"]

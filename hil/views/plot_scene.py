@@ -14,7 +14,7 @@ from hil.views.figures import WIDTH_IN, Plate, add_colour_bar, add_legend, canva
 from hil.views.looks import GREY, INK, PALETTE, ROAD, VEHICLE, cells, colour
 from hil.views.stage import Stage
 
-LEFT_IN = 0.62
+LEFT_IN, NAMES_IN = 0.62, 0.3
 MOST_NAMES = 16
 TRACK_POINTS = 160
 HEADER = ["what", "name", "x_m", "y_m", "effective_rate"]
@@ -79,10 +79,10 @@ def _ground(
     if len(vehicles_m):
         handles["blocker"] = Patch(color=VEHICLE)
     width_in, size_m = WIDTH_IN - LEFT_IN - right_in, np.ptp(stage.bounds_m, axis=0)
-    height_in = float(np.clip(width_in * size_m[1] / size_m[0] + 0.15, 1.2, 4.5))
+    height_in = float(np.clip(width_in * size_m[1] / size_m[0] + NAMES_IN, 1.2, 4.5))
     figure, (axes,) = canvas(height_in, left_in=LEFT_IN, right_in=right_in, legend=list(handles))
     room_in = np.array([width_in, height_in])
-    half_m = room_in * (size_m / room_in).max() / 2
+    half_m = room_in * (size_m / (room_in - (0, NAMES_IN))).max() / 2
     centre_m = stage.bounds_m.mean(axis=0)
     (left, bottom), (right, top) = centre_m - half_m, centre_m + half_m
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="x (m)", ylabel="y (m)")

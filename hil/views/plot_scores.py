@@ -27,7 +27,7 @@ def scores_plate(entries: Sequence[Entry], caption: str) -> Plate:
     places = np.arange(len(entries))
     for name, axes in zip(names, panels, strict=False):
         values, low, high = _with_ends(entries, name)
-        axes.barh(places, values, 0.66, color=[entry.colour for entry in entries], alpha=0.85)
+        axes.barh(places, values, 0.66, color=[entry.colour for entry in entries], alpha=0.7)
         axes.hlines(places, low, high, "black", linewidth=0.9)
         ends = np.fmax(high, values)
         for place, entry, end in zip(places, entries, np.nan_to_num(ends), strict=True):

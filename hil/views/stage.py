@@ -14,35 +14,39 @@ from hil.study.scoring import TrueChannels
 from hil.traces import layout
 from hil.traces.reader import Trace
 from hil.views.looks import decibels
+from sim.antenna import PATCH_BACK_LOBE
 from sim.street import VEHICLE_WIDTH_M, Street
 
 Doubles = NDArray[np.float64]
 
 AZIMUTHS_DEG = np.linspace(-90, 90, 241)
 STEEPEST_SINE = 0.95
-LOBE_RANGE_DB = 24
+LOBE_RANGE_DB = 20
 CHECKED_SLOTS, AGREEMENT = 8, 0.75
 
 
 class Patterns:
-    """The codebook's beams as they are programmed, on ideal isotropic elements."""
+    """The codebook's beams as they are programmed, on faultless elements."""
 
     def __init__(self, config: Config) -> None:
         self.codebook: Codebook = build_codebook(config)
         self._positions = element_positions_wavelengths(config)
         self._per_step = (config.array.shape[1] > 1) / config.spacing_wavelengths
+        self._patch = config.array.element == "patch"
         self._known: dict[int, Doubles] = {}
 
     def gain_db(self, beam: int) -> Doubles:
-        """The array gain at AZIMUTHS_DEG, to the left of broadside, at the beam's own elevation."""
+        """The gain in dBi at AZIMUTHS_DEG, to the left of broadside, at the beam's own elevation."""
         if beam not in self._known:
             book = self.codebook
             up = np.clip(book.steps_turns[beam, 1] * self._per_step, -STEEPEST_SINE, STEEPEST_SINE)
-            left = np.sin(np.radians(AZIMUTHS_DEG)) * np.sqrt(1 - up**2)
+            level = np.exp(1j * np.radians(AZIMUTHS_DEG)) * np.sqrt(1 - up**2)
+            ahead, left = level.real, level.imag
             turns = book.phase_codes[beam] / (1 << book.phase_bits) + self._positions[1] * up
             weights = book.gain_codes[beam] * np.exp(2j * np.pi * turns)
             field = np.exp(2j * np.pi * np.outer(left, self._positions[0])) @ weights
-            self._known[beam] = decibels(np.abs(field / np.linalg.norm(weights)) ** 2)
+            element = np.pi * np.maximum(ahead, PATCH_BACK_LOBE) if self._patch else 1
+            self._known[beam] = decibels(element * np.abs(field / np.linalg.norm(weights)) ** 2)
         return self._known[beam]
 
 
@@ -98,7 +102,12 @@ class Stage:
         radius_m = reach_m * np.maximum(1 + (gain_db - gain_db.max()) / LOBE_RANGE_DB, 0)
         bearings = np.radians(self._facing_deg[node] + AZIMUTHS_DEG)
         outline = radius_m[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)])
-        return self.sites_m[node] + np.vstack([(0, 0), outline, (0, 0)])
+        outline = np.vstack([(0, 0), outline, (0, 0)])
+        moves = np.diff(outline, axis=0, prepend=np.nan).any(axis=1)
+        lobe_m = self.sites_m[node] + outline[moves]
+        if self.walls_y_m:
+            lobe_m[:, 1] = lobe_m[:, 1].clip(*self.walls_y_m)
+        return lobe_m
 
 
 def stage_of(trace: Trace) -> Stage | None:
@@ -107,13 +116,14 @@ def stage_of(trace: Trace) -> Stage | None:
         return None
     try:
         stage = Stage(trace.config, trace.manifest.learn_slots)
+        truth = stage.truth
     except InputError:
         return None
     records = trace.slots(slice(None, None, len(trace) // CHECKED_SLOTS + 1))
     records = records[np.isfinite(records["genie_rate"])]
     if not len(records):
         return stage
-    snr = stage.truth.snr(records["slot"])
+    snr = truth.snr(records["slot"])
     recorded = np.take_along_axis(snr, records["best"][..., None].astype(np.intp), 2)[..., 0]
     return stage if np.mean(recorded >= 0.99 * snr.max(axis=2)) >= AGREEMENT else None
 
@@ -132,6 +142,11 @@ def measured_snr(trace: Trace, slots: NDArray[Any]) -> NDArray[np.float32]:
 def by_column(snr: NDArray[Any], grid_shape: tuple[int, int]) -> NDArray[Any]:
     """[..., columns]: the strongest beam in each column of the grid, that is, each azimuth."""
     return np.fmax.reduce(snr.reshape(*snr.shape[:-1], *grid_shape[::-1]), axis=-2)
+
+
+def masked(records: Any) -> NDArray[np.bool_]:
+    """[..., nodes]: given a beam, but not confirming it. A node that the agent rests is not."""
+    return (records["served"] < 0) & (records["commanded"] >= 0)
 
 
 def clipped_share(captures: NDArray[Any], nodes: int) -> Doubles:

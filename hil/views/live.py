@@ -1,0 +1,50 @@
+"""Starts the live page's server beside a run."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hil.errors import InputError
+from hil.study.children import Children
+
+LOOPBACK = "127.0.0.1"
+NICENESS = 10
+
+
+@contextmanager
+def live_page(folder: Path) -> Iterator[str]:
+    """Yield the URL of a page that shows the run in `folder`, which need not exist yet.
+
+    A process of low priority serves it, and only reads the folder. Nothing here waits for that
+    process: a browser that comes early waits on the socket.
+    """
+    with Children() as children:
+        with listen() as listener:
+            url, number = url_of(listener), listener.fileno()
+            arguments = ["live", "--socket", str(number), str(Path(folder).absolute())]
+            children.start("live page", arguments, pass_fds=[number], stdout=subprocess.DEVNULL)
+        yield url
+
+
+def listen(port: int = 0) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    return f"http://{LOOPBACK}:{listener.getsockname()[1]}/"
+
+
+def step_back() -> None:
+    """Let the loop's processes have the cores first."""
+    os.nice(NICENESS)
+    if sys.platform == "linux":
+        # A batch process that wakes up does not push another off its core.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
