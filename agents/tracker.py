@@ -44,7 +44,7 @@ class Tracker(Agent):
         super().__init__(setup, settings)
         self._around = _around(setup, settings.neighbours)
         self._neighbours = np.ascontiguousarray(setup.neighbours[: setup.beams])
-        self._scan_order = _scan_order(setup.beams)
+        self._scan_order = scan_order(setup.beams)
         self._rivals = settings.rivals
         if setup.probe_cost:
             self._rivals = min(self._rivals, int(settings.rival_share / setup.probe_cost / 2))
@@ -57,8 +57,8 @@ class Tracker(Agent):
         self._rival_ratio = 10 ** (-settings.rival_db / 10)
         self._last_snr = np.zeros((setup.nodes, setup.beams), np.float32)
         self._probed = np.zeros((setup.nodes, setup.beams), np.bool_)
-        self._best = np.zeros(setup.nodes, np.int16)
-        self._heard = np.zeros(setup.nodes, np.bool_)
+        self._best: Beams = np.zeros(setup.nodes, np.int16)
+        self._heard: NDArray[np.bool_] = np.zeros(setup.nodes, np.bool_)
         self._peak = 0.0
         self._spare_probes = 0.0
         self._slots_since_sweep = 0
@@ -78,7 +78,7 @@ class Tracker(Agent):
             self._spare_probes += budget * first - measurement.beams.shape[1]
         if first and self._wants_sweep(measurement, total):
             self._slots_since_sweep, self._peak = 0, 0.0
-            rest = _beam_lists(~self._probed & measurement.answered[:, None])
+            rest = rest_of_sweep(self._probed)
             if rest.size:
                 return Decision(rest)
         self._best, self._heard = best, measurement.answered
@@ -146,7 +146,7 @@ def _next_probes(
     neighbours: Beams,
     rival_snr: float,
     most_rivals: int,
-    scan_order: Beams,
+    order: Beams,
     scanned: int,
 ) -> tuple[Beams, int]:
     """Each best beam and its neighbours and, where paths compete, rivals and a stretch of scan."""
@@ -170,13 +170,18 @@ def _next_probes(
             wanted.append(np.int16(others[node].argmax()))
             others[node, wanted[-1]] = -1
         for step in range(scanned, scanned + scan):
-            wanted.append(scan_order[step % len(scan_order)])
+            wanted.append(order[step % len(order)])
         width = 0
         for probe in wanted:
             if probe != NO_BEAM and probe not in probes[node, :width]:
                 probes[node, width] = probe
                 width += 1
     return probes, scan
+
+
+def rest_of_sweep(probed: NDArray[np.bool_]) -> Beams:
+    """The beams not set in `probed` [nodes, beams], at the nodes that have probed any."""
+    return _beam_lists(~probed & probed.any(axis=1, keepdims=True))
 
 
 def _beam_lists(chosen: NDArray[np.bool_]) -> Beams:
@@ -201,7 +206,7 @@ def _around(setup: Setup, neighbours: int) -> Beams:
     return _beam_lists(chosen)
 
 
-def _scan_order(beams: int) -> Beams:
+def scan_order(beams: int) -> Beams:
     """Every beam once, by a golden-ratio stride, so that any stretch is spread over the grid."""
     stride = round(beams * 0.382)
     while math.gcd(stride, beams) != 1:

@@ -1,0 +1,149 @@
+"""Q-learning for the network, off the control path. Importing this module loads torch."""
+
+import numpy as np
+import torch
+
+from agents.fitting import Fitter
+from agents.map_dqn.candidates import SWEEP
+from agents.map_dqn.experience import COLUMNS, TARGET, WHEN, Memo, Offer, outcomes
+from agents.map_dqn.features import FEATURES, NEXT, NOW, PRIOR_CENTRE, PRIOR_SCALE
+from agents.map_dqn.settings import MapDqnSettings
+from agents.map_dqn.values import NETWORK
+from agents.network import Floats
+from agents.protocol import Arrays
+from agents.state import nest, pack_generator, restore_generator, unnest
+
+SWEPT_ROWS, OTHER_ROWS = 200_000, 30_000
+"""Sweeps are rare and show every action's outcome, so other slots never push theirs out."""
+WARM_UP_ROWS = 500
+AVERAGING = 0.02
+"""The weights that act, and give targets, follow the trained ones at this rate."""
+HALF_TRUST_SWEEPS = (150, 8)
+"""The sweeps after which half of what was learned is acted on, for `NOW` and for the rest."""
+VALUE_FLOOR = 0.01
+"""Errors count relative to the value plus this, so that rare large gains do not swamp the rest."""
+PRIOR_PULL = 0.01
+
+
+class Ring:
+    """The latest experiences."""
+
+    def __init__(self, capacity: int) -> None:
+        self._rows = np.zeros((capacity, COLUMNS), np.float32)
+        self._added = 0
+
+    @property
+    def rows(self) -> Floats:
+        return self._rows[: self._added]
+
+    def add(self, rows: Floats) -> None:
+        start = self._added % len(self._rows)
+        fitting = min(len(rows), len(self._rows) - start)
+        self._rows[start : start + fitting] = rows[:fitting]
+        self._rows[: len(rows) - fitting] = rows[fitting:]
+        self._added += len(rows)
+
+    def state(self) -> Arrays:
+        return {"rows": self.rows.copy(), "added": np.array([self._added])}
+
+    def restore(self, state: Arrays) -> None:
+        self._added = int(state["added"][0])
+        self.rows[:] = state["rows"]
+
+
+class Learner:
+    """Trains onward from `weights`, and moves away from them only as sweeps bear it out."""
+
+    def __init__(
+        self, settings: MapDqnSettings, weights: Floats, generator: np.random.Generator
+    ) -> None:
+        self._settings, self._generator = settings, generator
+        self._fitter = Fitter(NETWORK, weights, settings.learning_rate)
+        self._origin, self._average = weights.copy(), weights.copy()
+        self._half_trust = np.full(NETWORK.size, HALF_TRUST_SWEEPS[NEXT], np.float32)
+        for part in NETWORK.layers(self._half_trust)[-1]:
+            part[..., NOW] = HALF_TRUST_SWEEPS[NOW]
+        self._swept, self._others = Ring(SWEPT_ROWS), Ring(OTHER_ROWS)
+        self._sweeps = 0
+        self._waiting: Offer | None = None
+        self._waiting_slot, self._waiting_swept = -1, False
+
+    def weights(self) -> Floats:
+        """A new array of the weights to act on."""
+        trust = self._sweeps / (self._sweeps + self._half_trust)
+        return self._origin + trust * (self._average - self._origin)
+
+    def learn(self, slot: int, memo: Memo) -> float | None:
+        """Take in a slot; return the loss if an update was made."""
+        swept = memo.chose_sweep or memo.surveyed
+        ring = self._swept if swept else self._others
+        self._sweeps += swept
+        undecided = memo.offers[:-1] if memo.chose_sweep else memo.offers
+        if self._waiting and self._waiting_slot == slot - 1 and not memo.new_pass:
+            ring.add(outcomes(self._waiting.beams, self._waiting.features, NEXT, memo.snr))
+            if not self._waiting_swept:
+                self._others.add(self._backed_up(self._waiting, undecided[-1], memo.sweep_price))
+        for offer in undecided:
+            ring.add(outcomes(offer.beams, offer.features, NOW, memo.snr))
+        self._waiting, self._waiting_slot = memo.offers[-1], slot
+        self._waiting_swept = memo.chose_sweep
+        due = swept or slot % self._settings.update_every == 0
+        enough = len(self._swept.rows) + len(self._others.rows) >= WARM_UP_ROWS
+        return self._update() if due and enough else None
+
+    def _backed_up(self, offer: Offer, following: Offer, price: float) -> Floats:
+        """The Bellman target of a sweep that was not taken.
+
+        Not sweeping lost this slot's gain, and leaves the next slot the cheaper of losing on and
+        paying for the sweep: Q(s) = gain(s) + discount * min(Q(s'), price), shared among nodes.
+        """
+        gains, later = offer.values[:, SWEEP, NOW], following.values[:, SWEEP, NEXT]
+        discount = self._settings.discount * min(1.0, price / (float(later.sum()) + 1e-12))
+        rows = np.empty((len(gains), COLUMNS), np.float32)
+        rows[:, :FEATURES], rows[:, WHEN] = offer.features[:, SWEEP], NEXT
+        rows[:, TARGET] = gains + discount * later
+        # A silent node's values are zero.
+        return rows if gains.all() else rows[gains > 0]
+
+    def _update(self) -> float:
+        swept, others, size = self._swept.rows, self._others.rows, self._settings.batch
+        picks = self._generator.integers(len(swept) + len(others), size=size)
+        early = picks < len(swept)
+        batch = np.concatenate([swept[picks[early]], others[picks[~early] - len(swept)]])
+        chosen, targets = (np.arange(size), batch[:, WHEN].astype(np.intp)), batch[:, TARGET]
+
+        def loss(outputs: torch.Tensor) -> tuple[float, torch.Tensor]:
+            """A Poisson loss: its optimum is the mean, though most gains are zero and a few huge."""
+            corrections = outputs.numpy()[chosen]
+            values = np.exp(np.minimum(PRIOR_CENTRE + PRIOR_SCALE * batch[chosen] + corrections, 3))
+            errors = np.maximum((values - targets) / (values + VALUE_FLOOR), -30)
+            slopes = np.zeros(outputs.shape, np.float32)
+            slopes[chosen] = (errors + PRIOR_PULL * corrections) / size
+            return float(np.abs(errors).mean()), torch.from_numpy(slopes)
+
+        value = self._fitter.step(batch[:, :FEATURES], loss)
+        self._average += np.float32(AVERAGING) * (self._fitter.weights() - self._average)
+        return value
+
+    def state(self) -> Arrays:
+        return {
+            "origin": self._origin.copy(),
+            "average": self._average.copy(),
+            "progress": np.array([self._sweeps, self._waiting_slot, self._waiting_swept]),
+            "generator": pack_generator(self._generator),
+            **nest("waiting", self._waiting._asdict() if self._waiting else {}),
+            **nest("fitter", self._fitter.state()),
+            **nest("swept", self._swept.state()),
+            **nest("others", self._others.state()),
+        }
+
+    def restore(self, state: Arrays) -> None:
+        self._origin[:], self._average[:] = state["origin"], state["average"]
+        self._sweeps, self._waiting_slot, swept = state["progress"].tolist()
+        self._waiting_swept = bool(swept)
+        restore_generator(self._generator, state["generator"])
+        waiting = {name: array.copy() for name, array in unnest("waiting", state).items()}
+        self._waiting = Offer(**waiting) if waiting else None
+        self._fitter.restore(unnest("fitter", state))
+        self._swept.restore(unnest("swept", state))
+        self._others.restore(unnest("others", state))
