@@ -49,9 +49,9 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
 
 def write_report(folder: Path) -> None:
     """A run or a study that is already on disk does not fail for want of its report."""
-    from hil.views import report
-
     try:
+        from hil.views import report
+
         out.print(f"Report: {report.write_report([folder])}", soft_wrap=True)
     except Exception as error:
         status.print(f"warning: no report was made: {error}", soft_wrap=True)

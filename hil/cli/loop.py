@@ -49,9 +49,9 @@ def run(
 ) -> None:
     """Start the controller and every node, and record a run."""
     settings = configured(
-        config, assignments, run__agent=_agent(agent, policy), run__policy=policy, run__frozen=frozen,
-        run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
-        run__transport=transport,
+        config, assignments, run__agent=_agent(agent, policy), run__policy=policy,
+        run__frozen=frozen, run__slots=slots, run__seed=seed, run__realtime=realtime,
+        run__backend=backend, run__transport=transport,
     )  # fmt: skip
     _control(settings, _folder(config, out, resume), live, resume, launch=True)
 
@@ -75,9 +75,9 @@ def controller(
 ) -> None:
     """Run the controller alone, for nodes that are started before or after it."""
     settings = configured(
-        config, assignments, run__agent=_agent(agent, policy), run__policy=policy, run__frozen=frozen,
-        run__slots=slots, run__seed=seed, run__realtime=realtime, run__backend=backend,
-        loop__endpoint=endpoint, loop__keys=keys,
+        config, assignments, run__agent=_agent(agent, policy), run__policy=policy,
+        run__frozen=frozen, run__slots=slots, run__seed=seed, run__realtime=realtime,
+        run__backend=backend, loop__endpoint=endpoint, loop__keys=keys,
     )  # fmt: skip
     _control(settings, _folder(config, out, resume), live, resume, launch=False)
 

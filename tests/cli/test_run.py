@@ -2,35 +2,18 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
-import time
+from functools import partial
 
 import psutil
 import pytest
 
-from hil.traces.layout import slot_dtype
+from benchmarks.watching import free_endpoint, slots_in, wait_for, wait_serving
 
-ENDLESS = "--slots", 1_000_000
+ENDLESS = "--slots", 100_000
 # Slots long enough for a busy test machine.
 REALTIME = "--realtime", "--set", "loop.reply_timeout_s=0.3"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
-
-
-def slots_in(folder):
-    import numpy as np
-
-    path = folder / "slots.bin"
-    data = path.read_bytes() if path.exists() else b""
-    return np.frombuffer(data, slot_dtype(4), len(data) // slot_dtype(4).itemsize)
 
 
 def running(processes):
@@ -46,11 +29,6 @@ def running(processes):
 def node_processes(run):
     (host,) = psutil.Process(run.pid).children()
     return host.children()
-
-
-def free_endpoint():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
 
 
 def test_a_run_leaves_its_folder_and_prints_its_scores(beamloop, tmp_path):
@@ -146,10 +124,7 @@ def test_in_lockstep_a_dead_node_fails_the_run(spawn, tmp_path):
 def test_in_real_time_nodes_that_hang_or_die_are_masked_and_come_back(spawn, tmp_path):
     run = spawn("run", "street", "--agent", "tracker", *ENDLESS, *REALTIME, "--out", "run")
 
-    def serving(count):
-        since = len(slots_in(tmp_path / "run"))
-        wait_for(lambda: count in (slots_in(tmp_path / "run")["served"][since:] >= 0).sum(axis=1))
-
+    serving = partial(wait_serving, tmp_path / "run")
     serving(4)
     nodes = node_processes(run)
     nodes[0].suspend()
