@@ -1,11 +1,33 @@
 """Work that a real-time loop hands to another thread."""
 
+import gc
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+
+SWITCH_S = 1e-4
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Keep the interpreter from holding up the control thread.
+
+    A full garbage collection over torch's objects takes several slots, and by default a
+    background thread may keep the interpreter lock for 5 ms.
+    """
+    switch_s = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_S)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(switch_s)
 
 
 class Background(Generic[Item]):

@@ -11,6 +11,7 @@ from agents import NO_BEAM, Agent, Decision, Measurement, Reward
 from agents.protocol import Arrays, Beams
 from hil.config import Config
 from hil.errors import RunError
+from hil.loop.background import undisturbed
 from hil.loop.clock import Clock
 from hil.loop.decisions import checked_probes, checked_serve
 from hil.loop.fleet import Fleet
@@ -87,6 +88,7 @@ class Controller:
         self._serve(decision, self._no_probes, policy_version)
         self.settle()
 
+    @undisturbed()
     def drive(self, agent: Agent, probes: Beams, is_last: Callable[[int], bool]) -> None:
         """Let `agent` decide every slot, up to the one for which `is_last` holds."""
         measurement = self.start(probes)
