@@ -21,7 +21,9 @@ Arrays = dict[str, NDArray[Any]]
 class Settings(BaseModel):
     """Base of an agent's options, which users set under `[agents.NAME]`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Test tools for users: fixtures, and the conformance tests for front ends."""
