@@ -50,10 +50,14 @@ def compare(
 ) -> None:
     """Score agents on the same simulated drives. After an interruption, start it again."""
     with stop_on_signals() as stop:
+        from hil.config import parse_assignments
         from hil.study.compare import compare, default_folder
         from hil.study.compare_plan import parse_variations, plan_comparison
 
-        settings = configured(config, assignments)
+        settings, given = configured(config, assignments), parse_assignments(assignments or [])
+        if "run.slots" in given:
+            raise settings.error("run.slots", "use study.learn_slots and study.score_slots")
+        samples = samples or given.get("record.samples") is True
         names = [name.strip() for name in agents.split(",") if name.strip()]
         plan = plan_comparison(settings, names, seeds, parse_variations(vary or []))
         out = out or default_folder(plan, Path(config).stem)

@@ -54,7 +54,7 @@ def compare(
         results, tasks = {}, []
         for cell in plan.cells:
             run = out.resolve() / RUNS / cell.name if samples else None
-            if (kept := _kept(out, cell)) and (not run or (run / layout.SUMMARY).exists()):
+            if kept := _kept(out, cell, samples):
                 results[cell.digest] = kept
                 progress(cell, kept, True)
                 continue
@@ -71,7 +71,8 @@ def compare(
                 except Exception as error:
                     failures.append(f"{cell.group}, seed {cell.config.run.seed}: {error}")
                     continue
-                write_json(_path(out, cell), {"format": FORMAT_VERSION, **result})
+                saved = {"format": FORMAT_VERSION, "recorded": samples, **result}
+                write_json(_path(out, cell), saved)
                 progress(cell, result, False)
         done = f"{len(results)} of {len(plan.cells)} runs are kept in {out}"
         if len(results) == len(plan.cells):
@@ -128,10 +129,12 @@ def _path(out: Path, cell: Cell) -> Path:
     return out / CELLS / f"{cell.name}.json"
 
 
-def _kept(out: Path, cell: Cell) -> Result | None:
-    """None if the cell has not finished, or its file is damaged."""
+def _kept(out: Path, cell: Cell, samples: bool) -> Result | None:
+    """None if the cell has not finished, lacks the samples asked for, or its file is damaged."""
     try:
         saved = json.loads(_path(out, cell).read_bytes())
+        if samples and not saved["recorded"]:
+            return None
         return {name: saved[name] for name in ("agent", "seed", *SCORES, "curve", "loop_us")}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None

@@ -91,7 +91,7 @@ def plan_comparison(
     for seed, (values, own) in product(numbers, groups):
         seeded = load_config(own, {"run.seed": seed})
         cells.append(Cell(seeded, values, digest_of(seeded)))
-    if len({cell.group for cell in cells}) < len(groups):
+    if len({c.group for c in cells}) < len(groups) or len({c.digest for c in cells}) < len(cells):
         raise InputError("an agent or a --vary value is given twice; keep one")
     words = [
         "beamloop",

@@ -1,5 +1,6 @@
 """Where cells run: in this process, on the local cores, or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import os
 import queue
@@ -7,7 +8,7 @@ import signal
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -80,15 +81,23 @@ def _end_with(lifeline: Connection) -> None:
 def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[list[Any]]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'beamloop[dask]'") from None
     try:
-        client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
-    except (ValueError, AssertionError, RuntimeError) as error:
+        get_address_host_port(scheduler)
+    except ValueError as error:
         raise InputError(f"--scheduler {scheduler}: write tcp://HOST:PORT ({error})") from None
-    except OSError:
-        raise RunError(f"no Dask scheduler answers at {scheduler}") from None
-    with client:
+    with ExitStack() as stack:
+        # Dask logs a lost scheduler with tracebacks; the cells' own errors tell it in a line.
+        logger = logging.getLogger("distributed.client")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        try:
+            client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, RuntimeError) as error:
+            raise RunError(f"no Dask scheduler answers at {scheduler} ({error})") from None
+        stack.enter_context(client)
         yield [client.submit(partial(_run_remotely, *task), pure=False) for task in tasks]
 
 

@@ -104,6 +104,12 @@ def test_a_silent_scheduler_is_named(tmp_path, mocker):
             compare(plan_of(), tmp_path, scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
 
 
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:x", "127.0.0.1", "foo://127.0.0.1:1"])
+def test_a_mistyped_scheduler_is_refused(tmp_path, address):
+    with pytest.raises(InputError, match="write tcp://HOST:PORT"):
+        compare(plan_of(), tmp_path, scheduler=address)
+
+
 def test_an_interrupted_study_goes_on_in_the_same_folder(tmp_path, monkeypatch, result):
     monkeypatch.chdir(tmp_path)
     plan, stop, kept = plan_of(), threading.Event(), []
@@ -154,10 +160,10 @@ def test_a_failed_cell_spares_the_others_and_an_edited_agent_starts_anew(tmp_pat
 
 
 def test_varied_speed_changes_the_overhead_and_samples_are_kept_if_asked(tmp_path):
-    plan = plan_of(["sweep"], 1, parse_variations(["scene.speed_kmh=40,120"]))
-    compare(plan, tmp_path, jobs=1, samples=True)
+    plan = plan_of(["hierarchical"], 1, parse_variations(["scene.speed_kmh=40,120"]))
+    assert compare(plan, tmp_path, jobs=1) == compare(plan, tmp_path, jobs=1, samples=True)
     slow, fast = rows_of(tmp_path / "compare.csv")
-    left = [1 - 16 * 10e-6 * speed_kmh / 3.6 / 0.3212 for speed_kmh in (40, 120)]
+    left = [1 - 8 * 10e-6 * speed_kmh / 3.6 / 0.3212 for speed_kmh in (40, 120)]
     ratio = float(fast["effective_rate"]) / float(slow["effective_rate"])
     assert (slow["scene.speed_kmh"], slow["shortfall_low"]) == ("40", "")
     assert ratio == pytest.approx(left[1] / left[0], rel=1e-4)
@@ -197,6 +203,7 @@ def test_variations_are_read_as_typed(text, values):
         (["sweep"], 10**12, [], "the limit is"),
         (["sweep"], 1, ["scene.speed_kmh"], "write KEY=V1,V2"),
         (["sweep"], 1, ["scene.speed_kmh=40,fast"], "scene.speed_kmh"),
+        (["sweep"], 1, ["scene.speed_kmh=40,40.0"], "given twice"),
         (["sweep"], 1, ["run.seed=1,2"], "use --seeds"),
         (["sweep"], 1, ["run.backend=hardware"], "run.backend|hardware"),
     ],
