@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from agents import NO_BEAM, Agent, Decision, Measurement, Reward
 from agents.protocol import Beams
 from hil.errors import RunError
-from hil.loop.controller import checked_probes, checked_serve
+from hil.loop.decisions import checked_probes, checked_serve
 from hil.phy.scores import (
     SLOT_SCORES,
     airtime,

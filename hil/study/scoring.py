@@ -66,7 +66,8 @@ class Scorer:
     ) -> None:
         self._formula = config.link.rate
         self._beams = codebook.served_beams
-        self._truth = truth
+        self._truth, self._realtime = truth, config.realtime
+        self._block: tuple[int, list[Channels], NDArray[np.float32]] | None = None
         # The slots in which an agent chooses to sweep are no fair sample of its run.
         self._sweep_every = 1 if agent_name(config) == "sweep" else config.record.sweep_every
         self._fixed_beams = fixed_beams
@@ -78,15 +79,29 @@ class Scorer:
                 if self._sweep_every and record.slot % self._sweep_every == 0:
                     self._score_sweep(rows[index : index + 1], record)
             return
-        for start in range(0, len(rows), self._truth.block_slots):
-            block = rows[start : start + self._truth.block_slots]
-            self._score_simulated(block, self._truth.during(block["slot"]))
+        # BLAS rounds a row by its place in the matrix. Lockstep therefore takes the truth in the
+        # same blocks however the slots were batched, and a resumed run scores to the same bits.
+        size = self._truth.block_slots
+        blocks = rows["slot"] // size
+        for part in np.split(rows, np.flatnonzero(np.diff(blocks)) + 1) if len(rows) else ():
+            first = int(part["slot"][0])
+            start, count = (first, len(part)) if self._realtime else (first - first % size, size)
+            if self._block is None or self._block[0] != start:
+                channels = self._truth.during(np.arange(start, start + count))
+                self._block = start, channels, _snr(channels)
+            self._score_simulated(part, *self._block)
 
-    def _score_simulated(self, rows: NDArray[Any], channels: list[Channels]) -> None:
+    def _score_simulated(
+        self, rows: NDArray[Any], start: int, channels: list[Channels], block_snr: NDArray[Any]
+    ) -> None:
+        own = rows["slot"] - start
+
         def through(beams: NDArray[Any]) -> NDArray[np.complex64]:
-            return np.stack([c.through(beams[:, node]) for node, c in enumerate(channels)], axis=1)
+            padded = np.zeros(block_snr.shape[:2], np.intp)
+            padded[own] = beams
+            return np.stack([c.through(padded[:, n])[own] for n, c in enumerate(channels)], axis=1)
 
-        snr, served = _snr(channels), rows["served"]
+        snr, served = block_snr[own], rows["served"]
         rows["best"] = best = snr.argmax(axis=2)
         resting = rows["commanded"] == NO_BEAM
         got, most = through(served), through(best)
