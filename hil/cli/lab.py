@@ -1,5 +1,253 @@
 """Commands for real and emulated radios."""
 
+import sys
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from hil.cli.loop import Endpoint, Keys
+from hil.cli.options import Assignments, ConfigName, Seed, configured
+from hil.errors import InputError, RunError
+from hil.study.children import is_child, stop_on_signals
+from hil.traces.events import Event
+
+if TYPE_CHECKING:
+    from hil.config import Config
+    from hil.study.doctor import Finding, Place
+
 app = typer.Typer()
+
+Radios = Annotated[
+    str | None, typer.Option("--backend", metavar="emulator|hardware", help="Which radios.")
+]
+Names = Annotated[list[str] | None, typer.Option("--name", help="Only this node; may be repeated.")]
+Arm = Annotated[bool, typer.Option("--arm", help="Let the mobile transmit.")]
+Placed = Annotated[
+    bool, typer.Option("--placed", help="The source already stands at broadside: ask nothing.")
+]
+
+
+@app.command(epilog="Example: beamloop init lab.toml --host phaser.local")
+def init(
+    file: Annotated[Path, typer.Argument(help="The config to write.")] = Path("lab.toml"),
+    kit: Annotated[str, typer.Option(metavar="phaser|stingray", help="Your boards.")] = "phaser",
+    host: Annotated[
+        list[str] | None, typer.Option(help="A board's host name or IP address; may be repeated.")
+    ] = None,
+    boards: Annotated[int | None, typer.Option(min=1, max=256, help="How many boards.")] = None,
+) -> None:
+    """Write a commented config for a lab."""
+    import tomllib
+
+    from hil.config import load_config
+    from hil.study.lab_template import lab_config
+
+    text = lab_config(kit, file.name, host or [], boards)
+    load_config(tomllib.loads(text))
+    _write_new(file, text)
+    typer.echo(f"Wrote {file}. Check the addresses in it, then run: beamloop doctor {file}")
+
+
+@app.command(epilog="Example: beamloop doctor phaser --backend emulator")
+def doctor(
+    config: ConfigName,
+    name: Names = None,
+    backend: Radios = None,
+    arm: Arm = False,
+    placed: Placed = False,
+    assignments: Assignments = None,
+) -> None:
+    """Check the libraries and every radio, and name the fix for each failure."""
+    from hil.cli.console import tell
+    from hil.study.doctor import examine_host, examine_mobile, examine_node
+    from hil.study.lab import lab_services
+
+    settings = _with_radios(config, assignments, backend, arm)
+    nodes, failures = _chosen(settings, name), _show(examine_host(settings))
+    if not failures:
+        with lab_services(settings, tell, calibrated=False) as served:
+            failures += _show(examine_mobile(served))
+            for node in nodes:
+                failures += sum(map(_show, examine_node(served, node, _place(served, placed))))
+    if failures:
+        raise RunError(f"{failures} of the checks failed")
+
+
+@app.command(epilog="Example: beamloop calibrate lab.toml --name bs0")
+def calibrate(
+    config: ConfigName,
+    name: Names = None,
+    out: Annotated[
+        Path | None, typer.Option(help="By default hardware.calibrations, or calibration/.")
+    ] = None,
+    backend: Radios = None,
+    arm: Arm = False,
+    placed: Placed = False,
+    assignments: Assignments = None,
+) -> None:
+    """Measure each element's gain and phase against a source at broadside, and store them."""
+    from hil.cli.console import tell
+    from hil.study.calibrate import calibrate, save
+    from hil.study.lab import lab_services
+
+    settings = _with_radios(config, assignments, backend, arm)
+    nodes = _chosen(settings, name)
+    folder = out or settings.hardware.calibrations or Path("calibration")
+    with lab_services(settings, tell, calibrated=False) as served:
+        for node in nodes:
+            _place(served, placed)(served.nodes[node].name, 0, 0)
+            result = calibrate(served, node)
+            path, (before_db, after_db) = save(served, node, result, folder), result.lobes_db
+            lobes = f"main lobe {before_db:.2f} dB before, {after_db:.2f} dB after"
+            if off := [n + 1 for n, e in enumerate(result.calibration.elements) if not e.gain_code]:
+                lobes += f", with the dead elements {off} switched off"
+            typer.echo(f"{served.nodes[node].name}: {lobes}; wrote {path} and its plot")
+    if folder.resolve() != settings.hardware.calibrations:
+        typer.echo(f"To use them, set hardware.calibrations to {folder}")
+
+
+@app.command(epilog="Example: beamloop mobile lab.toml --arm")
+def mobile(
+    config: ConfigName,
+    arm: Arm = False,
+    mute: Annotated[bool, typer.Option("--mute", help="Silence the radio, and end.")] = False,
+    duration: Annotated[
+        float | None,
+        typer.Option(min=0, max=3600, help="Send for this many seconds, with no controller."),
+    ] = None,
+    uri: Annotated[str | None, typer.Option(help="The Pluto, in place of mobile.uri.")] = None,
+    endpoint: Endpoint = None,
+    keys: Keys = None,
+    assignments: Assignments = None,
+    lifeline: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Send the pilot while a controller is there. It is muted on every way out."""
+    with stop_on_signals() as stop:
+        from hil.devices.transmitter import Transmitter
+        from hil.study import mobile as sender
+
+        sender.stop_on_other_signals(stop)
+        settings = configured(
+            config, [*(assignments or []), *(["mobile.armed=false"] if mute else [])],
+            mobile__armed=arm and not mute, mobile__uri=uri, loop__endpoint=endpoint,
+            loop__keys=keys,
+        )  # fmt: skip
+        if mute:
+            Transmitter(settings).mute()
+            return typer.echo("The mobile is muted.")
+        if not settings.mobile.armed:
+            raise InputError("the mobile transmits only when armed; add --arm")
+        with (
+            nullcontext(sender.launcher_heard(lifeline))
+            if lifeline is not None
+            else nullcontext(sender.heard_for(duration, stop))
+            if duration is not None
+            else sender.controller_heard(settings)
+        ) as heard:
+            return sender.run_mobile(settings, heard, _tell_of_mobile, stop)
+
+
+@app.command(epilog="Example: beamloop emulate phaser --out emulated.toml")
+def emulate(
+    config: ConfigName,
+    out: Annotated[
+        Path | None, typer.Option(help="While serving, keep a config with these addresses here.")
+    ] = None,
+    walk: Annotated[
+        bool, typer.Option("--walk", help="Move the mobile by the wall clock, not by the slot.")
+    ] = False,
+    seed: Seed = None,
+    assignments: Assignments = None,
+) -> None:
+    """Serve each board over IIOD on loopback and print its address, until Ctrl-C."""
+    with stop_on_signals() as stop, ExitStack() as stack:
+        from hil.config import dump_config
+        from hil.devices.emulated import build_emulator, served_config
+        from hil.study.lab import READY
+
+        settings = configured(config, assignments, run__seed=seed)
+        emulator = stack.enter_context(build_emulator(settings, walk))
+        served = served_config(settings, emulator)
+        if out:
+            _write_new(out, dump_config(served))
+            stack.callback(out.unlink, missing_ok=True)
+        typer.echo(READY if is_child() else _addresses(served))
+        while not stop.wait(0.1):
+            pass
+
+
+def _addresses(served: "Config") -> str:
+    rows = [(n.name, n.board.uri, n.board.receiver_uri or n.board.uri) for n in served.nodes]
+    lines = [f"{name}  array {array}  receiver {receiver}" for name, array, receiver in rows]
+    if (sender := served.mobile).uri:
+        phaser = f"  phaser {sender.phaser_uri}" if sender.phaser_uri else ""
+        lines.append(f"mobile{phaser}  pluto {sender.uri}")
+    return "\n".join([*lines, f"control port {served.hardware.emulator.port}; Ctrl-C ends it"])
+
+
+def _with_radios(
+    source: str, assignments: list[str] | None, backend: str | None, arm: bool
+) -> "Config":
+    """These commands need radios, so a config that names no backend means the real ones."""
+    from hil.config import load_config
+
+    config = configured(source, assignments, run__backend=backend, mobile__armed=arm)
+    if config.run.backend == "sim" and backend:
+        raise InputError("there is no radio in simulation; use --backend emulator")
+    return (
+        load_config(config, {"run.backend": "hardware"}) if config.run.backend == "sim" else config
+    )
+
+
+def _chosen(config: "Config", names: list[str] | None) -> list[int]:
+    return [config.node_index(name) for name in names or [node.name for node in config.nodes]]
+
+
+def _place(config: "Config", placed: bool) -> "Place":
+    from hil.study.doctor import emulated_place
+
+    def ask(name: str, azimuth_deg: float, elevation_deg: float) -> bool:
+        unwired = config.nodes[config.node_index(name)].board.uri is None
+        if placed or (unwired and not config.hardware.options):
+            return not azimuth_deg
+        where = f"about {azimuth_deg:g}° to its left, seen from behind" if azimuth_deg else "ahead"
+        above = f", and {elevation_deg:g}° above it" if elevation_deg else ""
+        typer.echo(f"Stand the source 2 m from {name}, {where}{above}. Then press Enter.", err=True)
+        if not sys.stdin.readline():
+            raise InputError(
+                "nobody is there to place the source; if it stands ahead, add --placed"
+            )
+        return True
+
+    return emulated_place(config) if config.run.backend == "emulator" else ask
+
+
+def _show(finding: "Finding") -> int:
+    """Print it, and count it if it failed."""
+    from hil.loop.messages import decode_text
+
+    text = decode_text(finding.text.encode())  # it may hold a board's own words
+    typer.echo(f"{finding.outcome:4}  {finding.subject:8} {finding.check:15} {text}")
+    return finding.outcome == "FAIL"
+
+
+def _tell_of_mobile(event: Event) -> None:
+    from hil.study.lab import READY
+
+    with suppress(OSError):  # a closed terminal must not keep the mobile from muting
+        if not is_child() or event.kind in ("fault", "overruled"):
+            print(event.text, file=sys.stderr, flush=True)
+        elif event.kind == "sending":
+            print(READY, flush=True)
+
+
+def _write_new(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{path} exists and is never overwritten; name another") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,19 +1,88 @@
 """Opens the front end that a config asks for."""
 
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from importlib.metadata import EntryPoint, entry_points
+
 from hil.config import Config
+from hil.config.lab import BUILT_IN_DRIVERS
+from hil.devices.calibration import Calibration, load_calibration, require_own
 from hil.devices.protocol import FrontEnd
 from hil.devices.simulated import SimulatedFrontEnd
 from hil.devices.world import World
 from hil.phy.codebook import Codebook
+
+ENTRY_POINTS = "beamloop.front_ends"
+
+Driver = Callable[[Config, int, Codebook], FrontEnd]
+"""Opens the radio of `config.nodes[node]`. One with `needs_calibration = False` gets none."""
 
 
 def open_front_end(
     config: Config, node: int, codebook: Codebook, world: World | None = None
 ) -> FrontEnd:
     """The front end of `config.nodes[node]`. Simulated nodes in one process may share a `world`."""
-    return SimulatedFrontEnd(world or World(config), node, node_codebook(config, node, codebook))
+    calibration = node_calibration(config, node)
+    own = calibration.applied_to(codebook) if calibration else codebook
+    front_end: FrontEnd
+    if config.run.backend == "sim":
+        front_end = SimulatedFrontEnd(world or World(config), node, own)
+    else:
+        front_end = open_driver(config, node, own)
+    if config.run.backend == "emulator":
+        from hil.devices.emulated import EmulatedFrontEnd
+
+        front_end = EmulatedFrontEnd(config, node, front_end)
+    if calibration:
+        info = front_end.info
+        with ExitStack() as on_refusal:
+            on_refusal.callback(front_end.close)
+            if config.run.backend != "sim":
+                require_own(config, node, calibration, info.serial, info.carrier_hz)
+            on_refusal.pop_all()
+        front_end.info = info.model_copy(
+            update={"calibration": calibration.model_dump(mode="json")}
+        )
+    return front_end
+
+
+def open_driver(config: Config, node: int, codebook: Codebook) -> FrontEnd:
+    """The node's radio, real or emulated, which programs `codebook` just as it is."""
+    if config.run.backend == "emulator":
+        from hil.devices.emulated import Control
+
+        # A config that names no running emulator may hold the addresses of real boards.
+        with closing(Control(config)) as control:
+            control.order(config.nodes[node].name)
+    return find_driver(config)(config, node, codebook)
+
+
+def find_driver(config: Config) -> Driver:
+    name = config.hardware.driver
+    if name in BUILT_IN_DRIVERS:
+        from hil.devices.adi_front_end import AdiFrontEnd
+
+        return AdiFrontEnd
+    installed = {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
+    point = EntryPoint(name, name, ENTRY_POINTS) if ":" in name else installed.get(name.lower())
+    if point is None:
+        known = ", ".join((*BUILT_IN_DRIVERS, *installed))
+        raise config.error("hardware.driver", f"there is no {name!r}; use {known} or module:Class")
+    try:
+        return point.load()
+    except (ImportError, AttributeError, AssertionError, ValueError) as error:
+        raise config.error("hardware.driver", f"cannot load {point.value}: {error}") from None
+
+
+def node_calibration(config: Config, node: int) -> Calibration | None:
+    """Raises InputError if the node needs one and has none, or has one that is not its own."""
+    real = config.run.backend == "hardware"
+    if real and not getattr(find_driver(config), "needs_calibration", True):
+        return None
+    return load_calibration(config, node)
 
 
 def node_codebook(config: Config, node: int, codebook: Codebook) -> Codebook:
     """The codes that a node really programs for `codebook`, after its calibration."""
-    return codebook
+    calibration = node_calibration(config, node)
+    return calibration.applied_to(codebook) if calibration else codebook

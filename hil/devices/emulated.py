@@ -1,0 +1,138 @@
+"""The `emulator` backend: the boards that a config describes, and the way to their control port."""
+
+import json
+import socket
+from dataclasses import replace
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.config import Config, load_config
+from hil.config.checks import MOBILE_NAME
+from hil.config.lab import BUILT_IN_DRIVERS
+from hil.devices.calibration import emulated_serial
+from hil.devices.protocol import FrontEnd
+from hil.devices.world import World
+from hil.errors import DeviceError
+from hil.phy.pilot import build_pilot
+from sim.emulator.air import Listener, Signal
+from sim.emulator.boards import Design, ReceivingBoard, SendingBoard
+from sim.emulator.server import HOST, Emulator, Station
+
+CONTROL_TIMEOUT_S = 30.0
+
+
+def build_emulator(config: Config, walk: bool = False) -> Emulator:
+    """The boards hear the config's mobile if it has one, and else a pilot that is always on."""
+    config = load_config(config, {"run.backend": "emulator"})
+    hardware, mobile, carrier_hz = config.hardware, config.mobile, config.link.carrier_hz
+    if hardware.driver not in BUILT_IN_DRIVERS:
+        raise config.error("hardware.driver", f"the emulator has {' and '.join(BUILT_IN_DRIVERS)}")
+    world, stations = World(config), {}
+    pilot = Signal(build_pilot(config).samples, config.sample_rate_hz, carrier_hz)
+
+    def move_source(offset_hz: float) -> None:
+        nonlocal pilot
+        pilot = replace(pilot, carrier_hz=round(carrier_hz + offset_hz))
+
+    def source() -> Signal | None:
+        sender = stations.get(MOBILE_NAME)
+        return sender.board.signal() if sender and isinstance(sender.board, SendingBoard) else pilot
+
+    move_source(hardware.emulator.source_offset_hz)
+    for index, node in enumerate(config.nodes):
+        design = Design(
+            emulated_serial(config, index),
+            hardware.driver == "phaser",
+            round(hardware.lo_hz or 0),
+            hardware.receiver == "ad9081",
+            [(chip.label, chip.elements, chip.channel) for chip in hardware.chips],
+            node.board.faults,
+        )
+        listener = Listener(partial(world.radio, index), carrier_hz, node.facing_deg)
+        stations[node.name] = Station(partial(ReceivingBoard, design, listener, source), listener)
+    if mobile.driver != "none":
+        design = Design("emulated-mobile", mobile.driver == "phaser", round(mobile.lo_hz or 0))
+        board = partial(SendingBoard, design, mobile.port, carrier_hz, mobile.gain_db)
+        stations[MOBILE_NAME] = Station(board)
+    for station in stations.values():
+        station.delay_s = hardware.emulator.delay_s
+    return Emulator(stations, move_source, config.slot_s if walk else None)
+
+
+def served_config(config: Config, emulator: Emulator) -> Config:
+    """`config` with the emulator's addresses in place of every other."""
+    changes: dict[str, Any] = {"mobile.uri": None, "mobile.phaser_uri": None}
+    for index, (name, station) in enumerate(emulator.stations.items()):
+        first, last = (f"ip:{HOST}:{station.ports[end]}" for end in (0, -1))
+        if name == MOBILE_NAME:
+            changes |= {"mobile.uri": last, "mobile.phaser_uri": first if first != last else None}
+        else:
+            changes[f"nodes.{index}.board.uri"] = first
+            changes[f"nodes.{index}.board.receiver_uri"] = last if first != last else None
+    changes |= {"run.backend": "emulator", "hardware.emulator.port": emulator.control_port}
+    return load_config(config, changes)
+
+
+class Control:
+    """A client of the control port. See `sim.emulator.server.Order` for what it can ask."""
+
+    def __init__(self, config: Config) -> None:
+        if not config.hardware.emulator.port:
+            raise config.error(
+                "hardware.emulator.port",
+                "is missing; start `beamloop emulate CONFIG --out FILE`, and give that FILE here",
+            )
+        self._address = HOST, config.hardware.emulator.port
+        self._stream: BinaryIO | None = None
+
+    def order(self, board: str, **what: Any) -> dict[str, Any]:
+        try:
+            if not self._stream:
+                with socket.create_connection(self._address, CONTROL_TIMEOUT_S) as connection:
+                    self._stream = connection.makefile("rwb")  # type: ignore[assignment]
+            assert self._stream
+            self._stream.write(json.dumps({"board": board, **what}).encode() + b"\n")
+            self._stream.flush()
+            answer = json.loads(self._stream.readline(1 << 20))
+        except (OSError, ValueError):
+            self._stream = None
+            raise DeviceError(f"no emulator answers on port {self._address[1]}") from None
+        if "error" in answer:
+            raise DeviceError(f"the emulator refused: {answer['error']}")
+        return answer
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+            self._stream = None
+
+
+class EmulatedFrontEnd:
+    """Tells the emulator the slot, which the production driver inside knows nothing of."""
+
+    def __init__(self, config: Config, node: int, driver: FrontEnd) -> None:
+        self._name, self._driver, self._control = config.nodes[node].name, driver, Control(config)
+        # Lockstep is reproducible, so it charges the config's probe time, as simulation does.
+        self.info = driver.info.model_copy(update={} if config.realtime else {"probe_s": None})
+
+    def serve(self, beam: int) -> None:
+        self._driver.serve(beam)
+
+    def capture(
+        self,
+        slot: int,
+        first_capture: int,
+        beams: NDArray[np.int16],
+        gain_db: int,
+        samples: NDArray[np.int16],
+        peaks: NDArray[np.uint16],
+    ) -> None:
+        self._control.order(self._name, seek=(slot, first_capture))
+        self._driver.capture(slot, first_capture, beams, gain_db, samples, peaks)
+
+    def close(self) -> None:
+        self._control.close()
+        self._driver.close()

@@ -1,0 +1,119 @@
+"""The mobile's radio: a Pluto, behind a Phaser's mixer or an upconverter."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from hil.config import Config
+from hil.config.plan import frequency_plan, transmit_decimation
+from hil.devices.converters import mute_ad936x, set_ad936x_lo, set_ad936x_rate
+from hil.devices.libiio import describe, load_adi, load_iio, reaching
+from hil.devices.phaser import Phaser
+from hil.errors import DeviceError
+from hil.phy.pilot import build_pilot
+
+PHASER_PORT = 1
+"""A Phaser's transmit mixer is on its Pluto's second port."""
+LEAST_BUFFER_SAMPLES = 4096
+GAIN_STEP_DB = 0.25
+
+
+class Transmitter:
+    """`prepare` leaves it silent, `key` puts it on the air, and `mute` works from any state."""
+
+    def __init__(self, config: Config) -> None:
+        mobile = config.mobile
+        if not mobile.uri:
+            raise config.error("mobile.uri", "is missing; give the address of the mobile's Pluto")
+        if mobile.driver == "phaser" and not mobile.phaser_uri:
+            raise config.error("mobile.phaser_uri", "is missing; give the Raspberry Pi's address")
+        load_iio()
+        self._config, self._uri = config, mobile.uri
+        self._phaser_uri = mobile.phaser_uri if mobile.driver == "phaser" else None
+        self._port = PHASER_PORT if self._phaser_uri else mobile.port - 1
+        # Rounded down to the radio's steps, so that it cannot pass the cap.
+        self._gain_db = mobile.gain_db // GAIN_STEP_DB * GAIN_STEP_DB
+        self._sdr: Any = None
+
+    def prepare(self) -> None:
+        """Tune, and start the pilot with every port still fully attenuated."""
+        config, mobile = self._config, self._config.mobile
+        if not mobile.armed:  # arming is what has the config checked against the band and the cap
+            raise config.error("mobile.armed", "the mobile is not armed")
+        plan = frequency_plan(mobile.driver, mobile.lo_hz, config.link.carrier_hz)
+        step = transmit_decimation(config.sample_rate_hz)
+        pilot = build_pilot(config).samples[::step] @ [1, -1j if plan.inverts else 1j]
+        self.mute()
+        with self._guarded():
+            with reaching(self._uri):
+                self._sdr = sdr = (load_adi().ad9361 if self._port else load_adi().ad9364)(
+                    self._uri
+                )
+            if sdr._txdac.find_channel(f"voltage{2 * self._port}", True) is None:
+                raise DeviceError("the Pluto has one transmit port; set it to 2r2t")
+            set_ad936x_rate(sdr, config.sample_rate_hz / step)
+            set_ad936x_lo(sdr, "tx_lo", plan.if_hz)
+            if self._phaser_uri:
+                phaser = Phaser(self._open(self._phaser_uri))
+                phaser.tune(plan.lo_hz)
+                phaser.open_transmit_path(mobile.port)
+            sdr.ctx.set_timeout(round(config.hardware.timeout_s * 1000))
+            sdr.tx_enabled_channels, sdr.tx_cyclic_buffer = [self._port], True
+            sdr.tx(np.resize(pilot, max(len(pilot), LEAST_BUFFER_SAMPLES)))
+
+    def key(self) -> None:
+        with self._guarded():
+            setattr(self._sdr, f"tx_hardwaregain_chan{self._port}", float(self._gain_db))
+
+    def is_keyed(self) -> bool:
+        """Asks the radio, which someone else may have muted."""
+        with self._guarded():
+            return getattr(self._sdr, f"tx_hardwaregain_chan{self._port}") == self._gain_db
+
+    def mute(self) -> None:
+        """Raises DeviceError if any part could not be silenced, after trying them all."""
+        with ExitStack() as rest:
+            if self._phaser_uri:
+                rest.callback(self._cut_phaser, self._phaser_uri)
+            if self._sdr:
+                with suppress(DeviceError), self._guarded():
+                    mute_ad936x(self._sdr.ctx)
+                self._drop()
+            # Again on a connection of its own, which no earlier failure can have put out of step.
+            with self._guarded():
+                mute_ad936x(self._open(self._uri))
+
+    def reach(self) -> None:
+        """Connect, and change nothing."""
+        with self._guarded():
+            for uri in filter(None, (self._uri, self._phaser_uri)):
+                self._open(uri)
+
+    def _cut_phaser(self, uri: str) -> None:
+        with self._guarded():
+            Phaser(self._open(uri)).cut_transmit_path()
+
+    def _open(self, uri: str) -> Any:
+        with reaching(uri):
+            context = load_iio().Context(uri)
+        context.set_timeout(round(self._config.hardware.timeout_s * 1000))
+        return context
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._drop()
+            raise DeviceError(describe(error)) from None
+
+    def _drop(self) -> None:
+        if self._sdr:
+            if self._sdr._txbuf:
+                self._sdr._txbuf.cancel()
+            self._sdr.tx_destroy_buffer()
+            self._sdr = None
+            gc.collect()  # a USB radio takes one connection at a time

@@ -1,0 +1,1 @@
+"""Emulated boards: IIOD servers whose chips are modelled from the register side."""
