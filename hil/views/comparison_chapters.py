@@ -17,11 +17,12 @@ from hil.study.compare_plan import value_text
 from hil.traces.files import Damage, read_json
 from hil.traces.reader import Trace
 from hil.views.digest import GENIE, Curve, Digest, Entry
+from hil.views.figures import ROWS_PER_FIGURE, pages_of
 from hil.views.looks import INK, PALETTE, SCORES, colour
 from hil.views.page import Chapter, Part, Recipe, Scores
 from hil.views.plot_loop import latency_range_plate
 from hil.views.plot_scene import routes_plate
-from hil.views.plot_scores import learning_plate, probes_plate, scores_plate, varied_plate
+from hil.views.plot_scores import learning_plate, probes_plate, scores_plates, varied_plate
 from hil.views.run_chapters import MOST_DETAILED, detail_chapter
 from hil.views.stage import Stage
 
@@ -71,11 +72,12 @@ def _chapters(folder: Path, comparison: Record) -> list[Chapter]:
 
 def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> Iterator[Part]:
     groups = comparison["agents"]
-    agents = list(dict.fromkeys(group["agent"] for group in groups.values()))
-    colours = {label: colour(agents.index(group["agent"])) for label, group in groups.items()}
     variants: dict[str, list[str]] = {}
     for label, group in groups.items():
         variants.setdefault(_settings(group["vary"]), []).append(label)
+    # Agents are set against each other within a variant; a lone agent's variants, against its own.
+    rivals = list(variants.values()) if len(variants) < len(groups) else [list(groups)]
+    colours = {label: colour(number) for labels in rivals for number, label in enumerate(labels)}
     entries = {
         label: Entry(label, colours[label], group, group["intervals"])
         for label, group in groups.items()
@@ -86,23 +88,24 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
         lines.append(_genie(f"{GENIE} {settings}".strip(), groups[labels[0]]))
     note = "Means over seeds, with 95% intervals (Student's t). Every agent had the same drives."
     yield Scores(lines, note if len(comparison["seeds"]) > 1 else "One seed, so no intervals.")
-    yield scores_plate(lines, "Shortfall is the share of the genie's rate that is lost.")
+    yield from scores_plates(lines)
     for key in comparison["vary"]:
         yield _against(key, groups, entries)
 
-    pages = [list(groups)] if len(groups) <= len(PALETTE) else list(variants.values())
+    learn_slots = comparison["config"]["study"]["learn_slots"]
+    pages = [page for labels in rivals for page in pages_of(labels, len(PALETTE))]
     curves = [
-        [_curve(label, colour(number), runs[label]) for number, label in enumerate(labels)]
+        [_curve(label, colours[label], runs[label]) for label in labels]
         for labels in pages[:MOST_CURVE_FIGURES]
     ]
-    learn_slots = comparison["config"]["study"]["learn_slots"]
-    if "study.learn_slots" in comparison["vary"]:
-        learn_slots = 0
+    first_scored = 0 if "study.learn_slots" in comparison["vary"] else learn_slots
     caption = "Means over seeds, shaded from the lowest to the highest. Rates are as measured."
-    yield from (learning_plate(page, caption, learn_slots) for page in curves)
-    yield from (probes_plate(page, learn_slots) for page in curves)
-    if latencies := _latencies(folder, runs):
-        yield latency_range_plate(latencies, [colours[label] for label in latencies])
+    if len(pages) > len(curves):
+        caption += f" These are the first {len(curves)} of {len(pages)} sets; {RESULT} has all."
+    yield from (learning_plate(page, caption, first_scored) for page in curves)
+    yield from (probes_plate(page, first_scored) for page in curves)
+    for page in pages_of(list(_latencies(folder, runs).items()), ROWS_PER_FIGURE):
+        yield latency_range_plate(dict(page), [colours[label] for label, _ in page])
     with suppress(InputError):  # a ray-traced scenario need not be on this machine
         yield routes_plate(Stage(load_config(comparison["config"]), learn_slots))
     command = f"cd {shlex.quote(str(folder))} && {comparison['command']}"

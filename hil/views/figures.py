@@ -29,6 +29,7 @@ WIDTH_IN = 7.0
 CHARACTER_IN = 0.066
 LEGEND_ROW_IN = 0.19
 LONGEST_LABEL = 44
+ROWS_PER_FIGURE = 32
 
 STYLE: dict[Any, Any] = {
     # Publishers refuse Type 3 fonts. STIX matches Times, and embeds in half the time of DejaVu.
@@ -94,7 +95,7 @@ def canvas(
     rows: int = 1,
     columns: int = 1,
     *,
-    left_in: float = 0.62,
+    left_in: float = 0.7,
     right_in: float = 0.22,
     legend: Sequence[str] = (),
 ) -> tuple[Figure, list[Axes]]:
@@ -149,8 +150,14 @@ def plain_numbers(axis: Axis, log: bool = False, whole: bool = False) -> None:
         axis.set_minor_locator(NullLocator())
     else:
         bins = 6 if whole else 4
-        axis.set_major_locator(MaxNLocator(bins, steps=(1, 2, 2.5, 5, 10), integer=whole))
+        axis.set_major_locator(
+            MaxNLocator(bins, steps=(1, 2, 2.5, 5, 10), integer=whole, min_n_ticks=2 - whole)
+        )
     axis.set_major_formatter(FuncFormatter(_plain))
+
+
+def pages_of(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def short(text: str) -> str:

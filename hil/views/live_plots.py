@@ -135,7 +135,7 @@ def _plot(x_label: str, y_label: str, **options: Any) -> Any:
 
 def _steady(low: float, high: float) -> Range1d:
     """A range whose top the page raises to fit the data, and never lowers."""
-    return Range1d(low, high, name="steady")
+    return Range1d(start=low, end=high, name="steady")
 
 
 def _source(name: str, *columns: str) -> ColumnDataSource:

@@ -139,7 +139,7 @@ def _label_strips(axes: Axes, names: tuple[str, ...], floors: NDArray[Any], colu
     axes.spines["left"].set_visible(False)
     for name, floor in zip(names, floors, strict=True):
         place = 0, floor + (columns - 1) / 2
-        style: Any = {"ha": "right", "va": "center", "weight": "bold"}
+        style: Any = {"ha": "right", "va": "center"}
         axes.annotate(name, place, (-25, 0), axes.get_yaxis_transform(), "offset points", **style)
 
 

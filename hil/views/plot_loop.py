@@ -20,9 +20,10 @@ MARK_PLACES = 400
 
 
 def latency_plate(digests: Sequence[Digest], labels: Sequence[str]) -> Plate:
+    alone = len(digests) == 1
     legend = [
         f"{short(label)}: median {d.loop_us['p50']:,.0f}, p99 {d.loop_us['p99']:,.0f} µs"
-        if len(digests) == 1 and d.loop_us["p50"]
+        if alone and d.loop_us["p50"]
         else label
         for d, label in zip(digests, labels, strict=True)
     ]
@@ -34,17 +35,22 @@ def latency_plate(digests: Sequence[Digest], labels: Sequence[str]) -> Plate:
     rows = []
     for number, (digest, label) in enumerate(zip(digests, labels, strict=True)):
         counts = digest.latency_counts[used[0] : used[-1] + 1]
-        style: Any = {"fill": len(digests) == 1, "linewidth": 1.1 * (len(digests) > 1)}
-        handles.append(axes.stairs(counts, edges_us, color=colour(number), **style))
+        if alone:
+            handles.append(axes.stairs(counts, edges_us, color=colour(number), fill=True))
+        else:
+            # Histograms hide each other; tails do not.
+            slower = 100 * counts[::-1].cumsum()[::-1] / counts.sum()
+            handles += axes.plot(edges_us[:-1][slower > 0], slower[slower > 0], c=colour(number))
         bins = zip(edges_us.round(2).tolist(), edges_us[1:].round(2).tolist(), counts, strict=False)
         rows += [[label, *row] for row in bins]
     for slot_us in slots_us:
-        axes.axvline(slot_us, color=GREY, linestyle="--", linewidth=1)
-    handles.append(Line2D([], [], color=GREY, linestyle="--", linewidth=1))
+        axes.axvline(slot_us, color=INK, linestyle="--", linewidth=1)
+    handles.append(Line2D([], [], color=INK, linestyle="--", linewidth=1))
     axes.set(xscale="log", yscale="log")
-    axes.set_ylim(0.6, 1.5 * max(digest.latency_counts.max() for digest in digests) + 10)
+    if alone:
+        axes.set_ylim(0.6, 1.5 * counts.max() + 10)
     axes.set_xlim(min(edges_us[0], *slots_us) / 1.3, max(edges_us[-1], *slots_us) * 1.3)
-    axes.set(xlabel=LATENCY_LABEL, ylabel="Slots")
+    axes.set(xlabel=LATENCY_LABEL, ylabel="Slots" if alone else "Slower slots (%)")
     plain_numbers(axes.xaxis, log=True)
     plain_numbers(axes.yaxis, log=True)
     axes.grid(axis="y")
@@ -79,7 +85,7 @@ def latency_range_plate(quantiles_us: dict[str, Any], colours: Sequence[str]) ->
 def faults_plate(digest: Digest, events: Sequence[Event]) -> Plate:
     """A row for the controller, and one for each node that was masked or has `events`."""
     names, edges = digest.trace.layout.nodes, digest.edges
-    slots_hit = {None: digest.missed, **dict(zip(names, digest.masked.T, strict=True))}
+    slots_hit = dict(zip([None, *names], [digest.missed, *digest.masked.T], strict=True))
     marks: dict[str | None, list[int]] = {owner: [] for owner in slots_hit}
     for event in events:
         if event.slot is not None:
@@ -89,18 +95,18 @@ def faults_plate(digest: Digest, events: Sequence[Event]) -> Plate:
     owners = [None, *(name for name in troubled if name in worst)]
     labels = [owner or "controller" for owner in owners]
     legend = ["slots missed", "node masked", "event"]
-    figure, (axes,) = canvas(0.1 + 0.3 * len(owners), left_in=room_in(labels), legend=legend)
+    figure, (axes,) = canvas(0.1 + 0.36 * len(owners), left_in=room_in(labels), legend=legend)
     for place, owner in enumerate(owners):
         shares = slots_hit[owner] / np.diff(edges)
-        heights = np.where(shares > 0, 0.1 + 0.6 * shares, 0)
+        heights = np.where(shares > 0, 0.1 + 0.45 * shares, 0)
         fill = PALETTE[4] if owner else ALARM
         axes.stairs(place - heights, edges, baseline=place, fill=True, color=fill, linewidth=0)
         at = np.array(marks[owner], np.int64)
         at = at[np.unique(at * MARK_PLACES // edges[-1], return_index=True)[1]]
-        axes.plot(at, np.full(len(at), place - 0.35), "|", color=INK, ms=11, clip_on=False)
+        axes.plot(at, np.full(len(at), place + 0.17), "|", color=INK, ms=5, mew=0.7, clip_on=False)
     axes.hlines(range(len(owners)), 0, edges[-1], GREY, linewidth=0.4)
-    axes.set(xlim=(0, edges[-1]), ylim=(len(owners) - 0.8, -0.9), xlabel="Slot")
-    axes.set_yticks(np.arange(len(owners)) - 0.3, labels, size=10)
+    axes.set(xlim=(0, edges[-1]), ylim=(len(owners) - 0.55, -0.7), xlabel="Slot")
+    axes.set_yticks(np.arange(len(owners)) - 0.1, labels, size=10)
     axes.tick_params(left=False)
     plain_numbers(axes.xaxis, whole=True)
     handles = Patch(color=ALARM), Patch(color=PALETTE[4]), Line2D([], [], c=INK, marker="|", ls="")

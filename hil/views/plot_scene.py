@@ -14,7 +14,7 @@ from hil.views.figures import WIDTH_IN, Plate, add_colour_bar, add_legend, canva
 from hil.views.looks import GREY, INK, PALETTE, ROAD, VEHICLE, cells, colour
 from hil.views.stage import Stage
 
-LEFT_IN, NAMES_IN = 0.62, 0.3
+LEFT_IN, NAMES_IN = 0.7, 0.3
 MOST_NAMES = 16
 TRACK_POINTS = 160
 HEADER = ["what", "name", "x_m", "y_m", "effective_rate"]
@@ -93,7 +93,7 @@ def _ground(
         axes.axhspan(low_m, high_m, color=ROAD, linewidth=0, zorder=0)
         axes.hlines(stage.walls_y_m, left, right, GREY, linewidth=1)
     axes.add_collection(PolyCollection(list(vehicles_m), color=VEHICLE, linewidth=0))
-    axes.scatter(*stage.sites_m.T, 30, INK, marker="^", linewidths=0, zorder=4)
+    axes.plot(*stage.sites_m.T, "^", color=INK, markersize=5, zorder=4)
     if len(stage.names) <= MOST_NAMES:
         for name, site_m in zip(stage.names, stage.sites_m, strict=True):
             above = site_m[1] >= centre_m[1]

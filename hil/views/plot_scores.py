@@ -1,6 +1,6 @@
 """Figures of scores: side by side, against time, and against a varied setting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from hil.views.digest import Curve, Entry
-from hil.views.figures import Plate, add_legend, canvas, plain_numbers, room_in, short
+from hil.views.figures import (
+    ROWS_PER_FIGURE,
+    Plate,
+    add_legend,
+    canvas,
+    pages_of,
+    plain_numbers,
+    room_in,
+    short,
+)
 from hil.views.looks import GREY, SCORES, Score, cells, colour
 
 SERIES = {**SCORES, "training_loss": Score("Training loss")}
@@ -18,7 +27,11 @@ LOG_FROM_RATIO = 30
 """Positive values that differ by more than this factor get a log axis."""
 
 
-def scores_plate(entries: Sequence[Entry], caption: str) -> Plate:
+def scores_plates(entries: Sequence[Entry]) -> Iterator[Plate]:
+    return map(_scores_plate, pages_of(entries, ROWS_PER_FIGURE))
+
+
+def _scores_plate(entries: Sequence[Entry]) -> Plate:
     names = [n for n in ("shortfall", "effective_rate") if any(e.scores[n] for e in entries)]
     labels = [entry.label for entry in entries]
     figure, panels = canvas(
@@ -30,7 +43,7 @@ def scores_plate(entries: Sequence[Entry], caption: str) -> Plate:
         axes.barh(places, values, 0.66, color=[entry.colour for entry in entries], alpha=0.7)
         axes.hlines(places, low, high, "black", linewidth=0.9)
         ends = np.fmax(high, values)
-        for place, entry, end in zip(places, entries, np.nan_to_num(ends), strict=True):
+        for place, (entry, end) in enumerate(zip(entries, np.nan_to_num(ends), strict=True)):
             text = f"  {SCORES[name].text(entry.scores[name])}"
             axes.text(end, place, text, va="center_baseline", size=9)
         axes.set(xlim=(0, 1.2 * np.nanmax(ends)), ylim=(len(entries) - 0.4, -0.6), yticks=[])
@@ -38,6 +51,7 @@ def scores_plate(entries: Sequence[Entry], caption: str) -> Plate:
         plain_numbers(axes.xaxis)
     panels[0].set_yticks(places, map(short, labels), size=10)
     panels[0].tick_params(left=False)
+    caption = "Shortfall is the share of the genie's rate that is lost. Lines are 95% intervals."
     return Plate("scores", "Scores", caption, figure, ["agent", *_HEADER], map(_row, entries))
 
 
@@ -49,7 +63,6 @@ def varied_plate(key: str, lines: dict[str, list[tuple[Any, Entry]]]) -> Plate:
     if numeric:
         settings.sort()
     places = dict(zip(settings, settings if numeric else range(len(settings)), strict=True))
-    handles = []
     for name, axes in zip(("effective_rate", "shortfall"), panels, strict=True):
         handles = []
         for number, line in enumerate(lines.values()):
@@ -57,9 +70,13 @@ def varied_plate(key: str, lines: dict[str, list[tuple[Any, Entry]]]) -> Plate:
                 *sorted(((places[v], e) for v, e in line), key=itemgetter(0)), strict=True
             )
             values, low, high = _with_ends(entries, name)
+            if numeric:
+                axes.fill_between(x, low, high, color=colour(number), alpha=0.15, linewidth=0)
+            else:
+                x = tuple(np.add(x, 0.3 * (number - (len(lines) - 1) / 2) / len(lines)))
+                axes.vlines(x, low, high, colour(number), linewidth=0.9)
             style = MARKERS[number % len(MARKERS)] + "-" * numeric
             handles += axes.plot(x, values, style, color=colour(number), markersize=4)
-            axes.vlines(x, low, high, colour(number), linewidth=0.9)
         if numeric and settings[-1] > LOG_FROM_RATIO * settings[0] > 0:
             axes.set_xscale("log")
             axes.minorticks_off()
@@ -76,6 +93,11 @@ def varied_plate(key: str, lines: dict[str, list[tuple[Any, Entry]]]) -> Plate:
 def learning_plate(curves: Sequence[Curve], caption: str, first_scored: int = 0) -> Plate:
     names = ("effective_rate", "shortfall", "training_loss")
     return _curves_plate("learning", "Learning curve", caption, curves, names, first_scored)
+
+
+def sweeps_plate(curve: Curve) -> Plate:
+    caption = "Through the strongest beam, with the weakest beam of a typical sweep as the noise."
+    return _curves_plate("rate", "Rate", caption, [curve], ("effective_rate",), 0)
 
 
 def probes_plate(curves: Sequence[Curve], first_scored: int = 0) -> Plate:

@@ -16,7 +16,7 @@ from hil.views.page import Chapter, Part, Recipe, Remark, Scores, Table
 from hil.views.plot_beams import beam_plates, excerpt_of
 from hil.views.plot_loop import faults_plate, latency_plate
 from hil.views.plot_scene import drive_plate
-from hil.views.plot_scores import learning_plate, probes_plate, scores_plate
+from hil.views.plot_scores import learning_plate, probes_plate, scores_plates, sweeps_plate
 from hil.views.stage import clipped_share, stage_of
 from hil.views.titles import ROUTINE_EVENTS, facts_of, title_of
 
@@ -28,13 +28,10 @@ MOST_DETAILED = 6
 
 def run_chapters(traces: Sequence[Trace]) -> list[Chapter]:
     digests = [Digest(trace) for trace in traces]
-    if len(digests) == 1:
-        (digest,) = digests
-        return [_chapter(digest, title_of(digest.trace), _overview(digests, _labels(traces)))]
     labels = _labels(traces)
-    facts = [f"beams, faults and configs of the first {MOST_DETAILED}"] * (
-        len(traces) > MOST_DETAILED
-    )
+    if len(digests) == 1:
+        return [_chapter(digests[0], labels[0], _overview(digests, labels))]
+    facts = [f"details of the first {MOST_DETAILED}"] if len(traces) > MOST_DETAILED else []
     return [
         Chapter(f"{len(traces)} runs", _overview(digests, labels), facts),
         *map(detail_chapter, digests[:MOST_DETAILED], labels),
@@ -52,6 +49,8 @@ def _chapter(digest: Digest, title: str, overview: Iterator[Part]) -> Chapter:
         warning = "No slot was recorded."
     elif trace.summary is None:
         warning = "This run was killed or is still going. These are the slots recorded so far."
+    elif trace.config and not trace.manifest.learn_slots and len(trace) < trace.config.run.slots:
+        warning = f"This run ended after {len(trace):,} of its {trace.config.run.slots:,} slots."
     facts = [str(trace.folder), f"{len(trace):,} slots", *facts_of(trace)]
     return Chapter(title, chain(overview, _details(digest)), facts, warning)
 
@@ -95,7 +94,7 @@ def _overview(digests: Sequence[Digest], labels: Sequence[str]) -> Iterator[Part
         note += " With no full sweep there is no ground truth, so the rate is as measured."
     yield Scores(entries, note)
     if len(entries) > 1:
-        yield scores_plate(entries, "Shortfall is the share of the genie's rate that is lost.")
+        yield from scores_plates(entries)
     first_scored = digests[0].trace.manifest.learn_slots
     caption = "Effective rates: the time that probes take is charged."
     yield learning_plate([*curves, *baseline_curves], caption, first_scored)
@@ -112,7 +111,9 @@ def _baselines(digests: Sequence[Digest], labels: Sequence[str]) -> tuple[list[E
     entries, curves = [], []
     for digest, label in drives.values():
         for name, own in BASELINES.items():
-            entry = digest.tallies[name].entry(f"{name}: {label}" if len(drives) > 1 else name, own)
+            entry = digest.tallies[name].entry(
+                f"{name}, for {label}" if len(drives) > 1 else name, own
+            )
             if not entry.scores["slots"]:
                 continue
             entries.append(entry)
@@ -136,6 +137,9 @@ def _details(digest: Digest) -> Iterator[Part]:
             text = "The scene has moved or changed since this run, so only measurements are shown."
             yield Remark("Scene", text)
     if trace.config is None:
+        means = digest.tallies[AGENT].means()
+        if len(trace):
+            yield sweeps_plate(Curve("strongest beam", colour(0), digest.middles, means))
         source = trace.manifest.imported or {}
         yield Table("Source", ["Key", "Value"], list(source.items()))
         return

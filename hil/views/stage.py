@@ -36,7 +36,7 @@ class Patterns:
         self._known: dict[int, Doubles] = {}
 
     def gain_db(self, beam: int) -> Doubles:
-        """The gain in dBi at AZIMUTHS_DEG, to the left of broadside, at the beam's own elevation."""
+        """In dBi at AZIMUTHS_DEG to the left of broadside, at the beam's own elevation."""
         if beam not in self._known:
             book = self.codebook
             up = np.clip(book.steps_turns[beam, 1] * self._per_step, -STEEPEST_SINE, STEEPEST_SINE)
