@@ -5,6 +5,7 @@ import pytest
 
 from hil.config import load_config
 from hil.devices.world import World
+from sim import mobility
 from sim.mobility import Drive
 
 WAVELENGTH_M = 299_792_458 / 60e9
@@ -118,3 +119,13 @@ def test_scored_drives_use_their_own_routes_however_long_the_learning_was():
     assert (scored[:, 1] == 5).all()
     assert long.begins_pass(500)
     assert (long.positions_m(np.arange(500))[:, 1] == 0).all()
+
+
+def test_any_slot_is_found_without_driving_there(mocker):
+    draws = mocker.spy(mobility, "stream")
+    drive = Drive([[(0, 0), (200, 0)]], 0.3212, seed=0)
+    around = 4000 * mobility.ERA_SLOTS + np.arange(-2, 3)
+    steps_m = np.abs(np.diff(drive.positions_m(around)[:, 0]))
+    np.testing.assert_allclose(steps_m[[0, 2, 3]], 0.3212)
+    assert [drive.begins_pass(slot) for slot in around.tolist()] == [0, 0, 1, 0, 0]
+    assert draws.call_count < 2000
