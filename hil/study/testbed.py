@@ -102,13 +102,13 @@ def open_testbed(
         elif config.run.transport == "direct":
             if config.realtime:
                 raise config.error("run.transport", "real time needs a process per node; use zmq")
-            served = stack.enter_context(lab_services(config))
+            served = stack.enter_context(lab_services(config, report))
             hub = DirectHub(list(_direct_nodes(served, codebook, world, stack)), WallClock())
         else:
             local = load_config(config, {"loop.endpoint": "tcp://127.0.0.1:0", "loop.keys": None})
             hub = router = stack.enter_context(sockets.listen(local, largest_bytes, report))
             local = load_config(local, {"loop.endpoint": router.endpoint})
-            host = _launch_nodes(stack.enter_context(lab_services(local)), stack)
+            host = _launch_nodes(stack.enter_context(lab_services(local, report)), stack)
         terms = Terms.of(config, codebook)
         fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
         testbed = Testbed(config, codebook, world, fleet, fleet.join())
