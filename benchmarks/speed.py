@@ -131,7 +131,7 @@ def realtime_rows(folder: Path, scenario: Path) -> Iterator[str]:
 
 def capture_rows(folder: Path, scenario: Path) -> Iterator[str]:
     if not scenario.is_dir():
-        yield f"| Captures: not measured, for want of a DeepMIMO scenario (`--scenario`) |{' |' * 6}"
+        yield "| Captures: not measured; name a DeepMIMO folder with `--scenario` |" + " |" * 6
         return
     from benchmarks.capture_rates import Captures
 

@@ -21,7 +21,7 @@ class ControllerKilled(Exception):
 
 
 class VirtualLab:
-    """The controller's `Hub` and `Clock`. Faults happen until `calm_s`, at rates set by the seed."""
+    """The controller's `Hub` and `Clock`. Faults go on until `calm_s`, at seeded rates."""
 
     def __init__(
         self, config: Config, codebook: Codebook, radios: list[FrontEnd], seed: int, calm_s: float
