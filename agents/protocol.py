@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 NO_BEAM = -1
 
@@ -19,11 +19,24 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Settings(BaseModel):
-    """Base of an agent's options, which users set under `[agents.NAME]`."""
+    """Base of an agent's options, which users set under `[agents.NAME]`.
+
+    A field's docstring is its help, in error messages and in the config reference.
+    """
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_switch_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("this key is not a switch")
+        return value
 
 
 @dataclass(frozen=True)

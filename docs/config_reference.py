@@ -39,14 +39,14 @@ beamloop run fast.toml --agent dqn --slots 500 --set nodes.bs0.facing_deg=-80
 | Preset | What it is |
 |---|---|
 | `street` | Four 32x8 arrays at 60 GHz with 256 DFT beams each, among parked and moving blockers |
-| `paper` | `street` with parked blockers only, 16 beams a node, and timing shared with the mobile |
-| `paper-o1` | The paper's Table 1, for those who have the O1_60 scenario ([DeepMIMO](deepmimo.md)) |
+| `paper` | `street` with parked blockers only, 16 beams a node, and the mobile's timing |
+| `paper-o1` | The paper's Table 1, for those who have [O1_60](deepmimo.md) |
 | `phaser`, `stingray` | Lab radios ([the lab](lab.md)) |
 
 - Tables merge with those of the base. A list, such as `[[nodes]]`, replaces the base's.
-- A path is relative to the file that gives it. On the command line it is relative to the working folder.
+- A path is relative to the file that gives it, or else to the working folder.
 - `--set KEY=VALUE` takes a TOML value or a plain word. A node goes by its name or its index.
-- Letter case does not matter in keys and choices. Files are UTF-8, with or without a byte-order mark.
+- Letter case does not matter in keys and choices. Files are UTF-8; a byte-order mark is fine.
 - Every run folder has its resolved config as `config.toml`.
 
 ## Limits
