@@ -39,8 +39,9 @@ def live(
     step_back()
     if handed is None:
         from hil.traces.reader import Trace
+        from hil.views.live_frames import Frames
 
-        Trace(run)
+        Frames(Trace(run))  # refuses what the page could never show
     with listen(port) if handed is None else socket.socket(fileno=handed) as listener:
         typer.echo(f"Live page: {url_of(listener)}")
         with suppress(KeyboardInterrupt):

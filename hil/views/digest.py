@@ -61,12 +61,15 @@ class Tally:
         if stretch >= self._first_scored:
             self._total.add(scores)
 
+    def total(self) -> dict[str, Any]:
+        return self._total.summary()
+
     def means(self) -> dict[str, Doubles]:
         summaries = [totals.summary() for totals in self._stretches]
         return {name: np.array([own[name] for own in summaries], float) for name in SCORES}
 
     def entry(self, label: str, colour: str) -> Entry:
-        scores = self._total.summary()
+        scores = self.total()
         intervals = {}
         for name, means in self.means().items():
             known = means[self._first_scored :]

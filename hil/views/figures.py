@@ -96,7 +96,7 @@ def canvas(
     columns: int = 1,
     *,
     left_in: float = 0.7,
-    right_in: float = 0.22,
+    right_in: float = 0.36,
     legend: Sequence[str] = (),
 ) -> tuple[Figure, list[Axes]]:
     """A grid of panels, each `height_in` high, under the room for a `legend`."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hil.errors import InputError
 from hil.traces import layout
 from hil.traces.reader import Trace
 from hil.traces.summary import Summary
@@ -46,10 +47,11 @@ HEALTH = {
 
 class Frames:
     def __init__(self, trace: Trace) -> None:
-        self.trace, self.stage = trace, stage_of(trace)
-        config = trace.config
-        self.patterns = self.stage.patterns if self.stage else config and Patterns(config)
-        self._full_scale = config.full_scale * config.receiver.chains if config else np.nan
+        if not (config := trace.config):
+            raise InputError(f"{trace.folder} is an import, with no loop; use `beamloop report`")
+        self.trace, self.config, self.stage = trace, config, stage_of(trace)
+        self._patterns = self.stage.patterns if self.stage else Patterns(config)
+        self._full_scale = config.full_scale * config.receiver.chains
         self._events: list[str] = []
         self._events_bytes = 0
 
@@ -77,7 +79,7 @@ class Frames:
             "nodes": self._health(records, captures, served, nodes),
             "data": {
                 **self._street(now),
-                **self._patterns(now, nodes),
+                **self._served_patterns(now, nodes),
                 **self._gains(now, nodes),
                 **self._spectra(served[np.isin(served["node"], nodes)]),
                 **_history(records),
@@ -90,7 +92,7 @@ class Frames:
         if not len(records):
             return "waiting for the first slot"
         age_s = time.time() - records["time_s"][-1]
-        patience_s = max(STALLED_S, STALLED_SLOTS * (self.trace.layout.slot_s or 0))
+        patience_s = max(STALLED_S, STALLED_SLOTS * self.config.slot_s)
         return "running" if age_s < patience_s else f"no new slot for {age_s:,.0f} s"
 
     def _last_events(self) -> list[str]:
@@ -149,11 +151,9 @@ class Frames:
             "mobile": {"x": x_m, "y": y_m},
         }
 
-    def _patterns(self, now: Any, nodes: list[int]) -> Frame:
-        if not self.patterns:
-            return {}
+    def _served_patterns(self, now: Any, nodes: list[int]) -> Frame:
         nodes = [node for node in nodes if now["served"][node] >= 0]
-        gains_db = [self.patterns.gain_db(int(now["served"][node])) for node in nodes]
+        gains_db = [self._patterns.gain_db(int(now["served"][node])) for node in nodes]
         return {"patterns": _lines(nodes, [AZIMUTHS_DEG] * len(nodes), gains_db)}
 
     def _gains(self, now: Any, nodes: list[int]) -> Frame:
@@ -173,13 +173,12 @@ class Frames:
         }
 
     def _spectra(self, captures: NDArray[Any]) -> Frame:
-        config = self.trace.config
-        if not config or not self.trace.layout.capture_samples:
+        if not self.trace.layout.capture_samples:
             return {}
         captures = captures[np.unique(captures["node"], return_index=True)[1]]
-        bins = min(config.pilot.fft_size, MOST_BINS)
+        bins = min(self.config.pilot.fft_size, MOST_BINS)
         power_db = spectrum_db(self.trace.samples(captures) / self._full_scale, bins)
-        mhz = (np.arange(bins) - bins // 2) * config.sample_rate_hz / bins / 1e6
+        mhz = (np.arange(bins) - bins // 2) * self.config.sample_rate_hz / bins / 1e6
         return {"spectra": _lines(captures["node"].tolist(), [mhz] * len(captures), list(power_db))}
 
 

@@ -18,21 +18,23 @@ MOST_NAMES = 16
 
 def plots_of(frames: Frames) -> dict[str, Any]:
     """Bokeh items by the id of their place on the page. A run gets those that it has data for."""
-    config, shape = frames.trace.config, frames.trace.layout
-    plots = {"gains": _gains(*shape.grid_shape)}
-    if frames.stage:
-        plots["street"] = _street(frames.stage)
-    if config:
-        top_db = 10 * np.log10(config.elements) + 7
-        plots["patterns"] = _per_node(
+    config = frames.config
+    top_db = 10 * np.log10(np.pi * config.elements) + 2
+    plots = {
+        "patterns": _per_node(
             "patterns",
             "Azimuth, left of broadside (°)",
             "Gain (dBi)",
             x_range=(90, -90),
             y_range=(top_db - PATTERN_RANGE_DB, top_db),
-        )
-        plots["rates"], plots["latencies"] = _rates(), _latencies(config.slot_s)
-    if config and shape.capture_samples:
+        ),
+        "gains": _gains(*config.grid_shape),
+        "rates": _rates(),
+        "latencies": _latencies(config.slot_s),
+    }
+    if frames.stage:
+        plots["street"] = _street(frames.stage)
+    if frames.trace.layout.capture_samples:
         edge_mhz = config.sample_rate_hz / 2e6
         plots["spectra"] = _per_node(
             "spectra",

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hil.phy.scores import WITHIN_1DB
 from hil.traces.reader import Trace
 from hil.views.figures import Plate, add_colour_bar, add_legend, canvas, plain_numbers, room_in
-from hil.views.looks import cells, decibels
+from hil.views.looks import VEHICLE, cells, decibels
 from hil.views.stage import Stage, by_column, measured_snr
 
 FEWEST_SLOTS, MOST_SAMPLES, FEWEST_SAMPLES = 400, 800, 100
@@ -84,7 +84,7 @@ def _beam_plate(trace: Trace, excerpt: Excerpt, nodes: slice) -> Plate:
     bottom_db = max(
         top_db - RANGE_DB, np.nan_to_num(gains_db, nan=np.inf).min().clip(max=top_db - 3)
     )
-    colours = matplotlib.colormaps["YlGnBu_r"].with_extremes(bad="#ececec")
+    colours = matplotlib.colormaps["YlGnBu_r"].with_extremes(bad=VEHICLE)
     for node, floor in enumerate(floors):
         image = axes.imshow(
             gains_db[:, node].T,

@@ -62,7 +62,7 @@ def drive_plate(stage: Stage, records: NDArray[Any]) -> Plate:
 def routes_plate(stage: Stage) -> Plate:
     kinds = {"learning route": stage.routes_m, "scored route": stage.score_routes_m}
     handles = {kind: Line2D([], [], color=colour(n), lw=0.8) for n, kind in enumerate(kinds)}
-    figure, axes, rows = _ground(stage, 0, handles, right_in=0.22)
+    figure, axes, rows = _ground(stage, 0, handles, right_in=0.36)
     for number, (kind, routes) in enumerate(kinds.items()):
         axes.add_collection(LineCollection(routes, color=colour(number), linewidth=0.5))
         rows += [[kind, n, *at, None] for n, route in enumerate(routes) for at in cells(route, 3)]

@@ -80,6 +80,8 @@ def varied_plate(key: str, lines: dict[str, list[tuple[Any, Entry]]]) -> Plate:
         if numeric and settings[-1] > LOG_FROM_RATIO * settings[0] > 0:
             axes.set_xscale("log")
             axes.minorticks_off()
+        elif not numeric:
+            axes.set_xlim(-0.5, len(settings) - 0.5)
         axes.set_xticks(list(places.values()), [short(str(value)) for value in settings])
         axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
         _dress(axes, SCORES[name], last=axes is panels[-1])

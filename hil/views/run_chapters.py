@@ -104,10 +104,12 @@ def _overview(digests: Sequence[Digest], labels: Sequence[str]) -> Iterator[Part
 
 def _baselines(digests: Sequence[Digest], labels: Sequence[str]) -> tuple[list[Entry], list[Curve]]:
     """Those of each different drive. Curves only where all runs had the same one."""
-    drives: dict[float, tuple[Digest, str]] = {}
+    drives: dict[tuple[float, ...], tuple[Digest, str]] = {}
     for digest, label in zip(digests, labels, strict=True):
-        if genie_rate := digest.tallies[GENIE].entry(GENIE, INK).scores["effective_rate"]:
-            drives.setdefault(round(genie_rate, 6), (digest, label))
+        # The same drive at another speed has the same genie, but a dearer sweep.
+        rates = [digest.tallies[name].total()["effective_rate"] for name in (GENIE, SWEEP)]
+        if rates[0]:
+            drives.setdefault(tuple(np.round(rates, 6)), (digest, label))
     entries, curves = [], []
     for digest, label in drives.values():
         for name, own in BASELINES.items():

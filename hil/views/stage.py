@@ -96,18 +96,18 @@ class Stage:
         return self.world.drive.positions_m(slots.astype(np.int64))
 
     def lobe_m(self, node: int, beam: int) -> Doubles:
-        """[points, 2]: the beam's pattern around its node, with the radius in dB."""
+        """[points, 2]: the beam's pattern around its node, with the radius in dB, up to a wall."""
         gain_db = self.patterns.gain_db(beam)
         reach_m = 0.2 * np.ptp(self.bounds_m, axis=0).max() * min(1, 2 / np.sqrt(len(self.names)))
         radius_m = reach_m * np.maximum(1 + (gain_db - gain_db.max()) / LOBE_RANGE_DB, 0)
         bearings = np.radians(self._facing_deg[node] + AZIMUTHS_DEG)
+        if self.walls_y_m:
+            sines = np.sin(bearings)
+            to_wall_m = np.abs(self.walls_y_m[1] - np.sign(sines) * self.sites_m[node, 1])
+            radius_m = np.minimum(radius_m, to_wall_m / np.maximum(np.abs(sines), 1e-9))
         outline = radius_m[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)])
         outline = np.vstack([(0, 0), outline, (0, 0)])
-        moves = np.diff(outline, axis=0, prepend=np.nan).any(axis=1)
-        lobe_m = self.sites_m[node] + outline[moves]
-        if self.walls_y_m:
-            lobe_m[:, 1] = lobe_m[:, 1].clip(*self.walls_y_m)
-        return lobe_m
+        return self.sites_m[node] + outline[np.diff(outline, axis=0, prepend=np.nan).any(axis=1)]
 
 
 def stage_of(trace: Trace) -> Stage | None:

@@ -1,6 +1,7 @@
 import http.client
 import re
 import socket
+from signal import SIGINT
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from scipy import signal
 
 from hil.config import load_config
+from hil.errors import InputError
 from hil.traces.events import Event
+from hil.traces.importer import import_powers
 from hil.traces.reader import Trace
 from hil.views.live import live_page
 from hil.views.live_frames import Frames, spectrum_db
@@ -61,7 +64,8 @@ def test_attaching_to_a_hardware_run(lab_run, spawn, visit):
     assert page.inner_text("#events") == f"slot 30: {MARKUP}"
     assert page.locator("#nodes td:last-child").all_inner_texts() == ["0", "30", "0", "0"]
     assert not page.is_visible("#street")
-    server.terminate()
+    server.send_signal(SIGINT)
+    assert (server.communicate(), server.returncode) == (("", ""), 0)
     page.get_by_text("has ended").wait_for()
 
 
@@ -91,6 +95,13 @@ def test_the_server_answers_its_own_page_only(tmp_path):
         upgrade = {"Upgrade": "websocket", "Connection": "Upgrade"}
         assert status_of(url, "/frames", Origin="http://site.invalid", **upgrade) == 403
     assert not (tmp_path / "run").exists()
+
+
+def test_an_import_has_no_live_page(tmp_path):
+    np.save(tmp_path / "powers.npy", np.arange(1.0, 33).reshape(4, 8))
+    import_powers(tmp_path / "powers.npy", tmp_path / "run", unit="linear")
+    with pytest.raises(InputError, match="beamloop report"):
+        Frames(Trace(tmp_path / "run"))
 
 
 def test_bad_input(beamloop, record):

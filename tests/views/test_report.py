@@ -171,6 +171,13 @@ def test_runs_side_by_side(record, tmp_path, monkeypatch, visit):
     assert names[1] in shown(visit, page).inner_text(".scores")
 
 
+def test_each_speed_has_its_own_baselines(record, tmp_path):
+    runs = [record("paper", f"at{kmh}", run__slots=10, scene__speed_kmh=kmh) for kmh in (40, 80)]
+    rows = table(write_report(runs, tmp_path), "scores")
+    slow, fast = (float(row["shortfall"]) for row in rows if "ideal sweep" in row["agent"])
+    assert fast == pytest.approx(2 * slow, rel=1e-3)
+
+
 @pytest.fixture
 def comparison(tmp_path):
     config = load_config("paper", {"study.learn_slots": 20, "study.score_slots": 40})
