@@ -67,6 +67,7 @@ class Dqn(Agent):
         self._epsilon = 0.0 if setup.frozen else settings.epsilon_start
         self._updates = 0
         self._waiting: Arrays = {}
+        self._sweeps: Replay | None = None
         if setup.frozen:
             return
         from agents.fitting import Fitter
@@ -105,6 +106,8 @@ class Dqn(Agent):
         return values.max(axis=2)
 
     def learn(self, reward: Reward) -> float | None:
+        if reward.sweep_snr is not None and not self.settings.discount:
+            return self._learn_sweep(reward.memo, reward.sweep_snr)
         rewards = self.rewards(reward) * np.float32(self.settings.reward_scale)
         experience = {"features": reward.memo, "beams": reward.beams, "rewards": rewards}
         if not self.settings.discount:
@@ -124,6 +127,17 @@ class Dqn(Agent):
         """[nodes]: what each head is credited with."""
         return reward.link_rates
 
+    def _learn_sweep(self, features: Floats, snr: Floats) -> float:
+        """A recorded sweep gives every beam's reward, so all outputs are fitted at once."""
+        rewards = np.log2(1 + snr).reshape(-1) * np.float32(self.settings.reward_scale)
+        if self._sweeps is None:
+            self._sweeps = Replay(self.settings.replay_slots, features=features, rewards=rewards)
+        self._sweeps.add(features=features, rewards=rewards)
+        batch = self._sweeps.sample(self._sampler, self.settings.batch)
+        targets = batch["rewards"]
+        every_output = np.tile(np.arange(len(rewards)), (len(targets), 1))
+        return self._fit(batch["features"], every_output, targets, targets > 0)
+
     def _update(self) -> float:
         batch = self._replay.sample(self._sampler, self.settings.batch)
         targets = batch["rewards"]
@@ -134,7 +148,12 @@ class Dqn(Agent):
             )
         heads = np.arange(self.setup.nodes) * self.setup.beams
         chosen = heads + np.maximum(batch["beams"], 0)
-        loss = self._fitter.fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)
+        return self._fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)
+
+    def _fit(
+        self, inputs: Floats, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[np.bool_]
+    ) -> float:
+        loss = self._fitter.fit(inputs, chosen, targets, counted)
         self._updates += 1
         self._weights = self._fitter.weights()
         self.policy_version += 1

@@ -123,6 +123,8 @@ class Reward:
     effective_rate: float
     """`rate` less the share of the slot that went on probes."""
     memo: Any
+    sweep_snr: NDArray[np.float32] | None = None
+    """[nodes, beams], only in `beamloop train` on sweeps: every beam's SNR, 0 for a silent node."""
 
 
 class Agent(ABC):
@@ -137,6 +139,10 @@ class Agent(ABC):
     learns: ClassVar[bool] = False
     features: ClassVar[str] = ""
     """Names the inputs that a policy was fitted to; a policy with another name is refused."""
+    train_slots: ClassVar[int] = 40_000
+    """`beamloop train` repeats its passes until it has played this many slots."""
+    max_epochs: ClassVar[int] = 1000
+    """But it plays none more often than this."""
 
     def __init__(self, setup: Setup, settings: Any) -> None:
         self.setup = setup
