@@ -16,7 +16,7 @@ class Offline(Section):
     """The passes that `eval` scores."""
     epochs: int | None = Field(None, ge=1, le=100_000)
     """How often `train` plays its passes. Unset, often enough to make `train_slots` slots."""
-    train_slots: int = Field(40_000, ge=1)
-    """Without `epochs`: the slots to play at least."""
+    train_slots: int | None = Field(None, ge=1)
+    """Without `epochs`: the slots to play at least. Unset, what the agent needs."""
     probe_budget: float | None = Field(None, ge=1, le=MAX_BEAMS)
     """The mean probes a slot to stay within. Unset, an eighth of the beams on imported sweeps."""

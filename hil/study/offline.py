@@ -55,10 +55,10 @@ def train(
     _claim(out)
     # Slots without a sweep may prove of no use to this agent, so they count only if none has one.
     size = sum(len(p.swept) for p in passes) or sum(p.stop - p.start for p in passes)
-    epochs = config.offline.epochs or math.ceil(config.offline.train_slots / size)
+    epochs = _epochs(config, size)
     with threadpool_limits(1):
         learner = ready_agent(config, corpus.setup(False, epochs * size), corpus.codebook, policy)
-        player = Player(corpus, learner, scores=False, logged=True)
+        player = Player(corpus, learner, training=True)
         epochs = _fit(player, passes, epochs, size, config, report, stop)
     labels = policy_labels(config, learner, corpus.codebook)
     labels["trained on"] = json.dumps({_run_name(corpus, p): p.stop for p in passes})
@@ -110,6 +110,14 @@ def evaluate(
     return _score(corpus, ready, passes, stop or threading.Event())
 
 
+def _epochs(config: Config, size: int) -> int:
+    """The user's wish, or else the agent's."""
+    settings, kind = config.offline, checked_agent(config)[0]
+    if settings.epochs or settings.train_slots:
+        return settings.epochs or math.ceil((settings.train_slots or 0) / size)
+    return min(math.ceil(kind.train_slots / size), kind.max_epochs)
+
+
 def _fit(
     player: Player,
     passes: list[Pass],
@@ -142,7 +150,7 @@ def _fit(
 def _score(
     corpus: Corpus, agent: Agent, passes: list[Pass], stop: threading.Event
 ) -> dict[str, Any]:
-    player = Player(corpus, agent, scores=True)
+    player = Player(corpus, agent, training=False)
     with threadpool_limits(1):
         for drive in passes:
             player.play(drive, stop)

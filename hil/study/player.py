@@ -29,16 +29,16 @@ from hil.traces.summary import Summary
 class Player:
     """A swept slot answers any probe and rewards any beam, and can be scored.
 
-    With `logged`, other slots are played too where the agent asks for the probes that they hold.
-    Their reward is that of the beams that were really served, which teaches off-policy.
+    In `training` nothing is scored, and a sweep's reward holds every beam's SNR. Other slots are
+    then played too, off-policy, where the agent asks for the probes that they hold.
     """
 
-    def __init__(self, corpus: Corpus, agent: Agent, scores: bool, logged: bool = False) -> None:
+    def __init__(self, corpus: Corpus, agent: Agent, training: bool) -> None:
         self.slots = 0
         """How many have been played with every probe that the agent asked for."""
         self.summary = Summary()
         self.learning = Learning(agent, realtime=False, report=ignore)
-        self._corpus, self._agent, self._scores, self._logged = corpus, agent, scores, logged
+        self._corpus, self._agent, self._training = corpus, agent, training
         self._formula = corpus.config.link.rate
         self._learns = agent.learns and not agent.setup.frozen
         self._nodes = np.arange(agent.setup.nodes)
@@ -52,7 +52,7 @@ class Player:
         for span in trace.spans(drive.start, drive.stop):
             slots: NDArray[Any] = np.arange(span.start, span.stop)
             swept = slots % drive.sweep_every == 0 if drive.sweep_every else slots < 0
-            if not self._logged:
+            if not self._training:
                 slots, swept = slots[swept], swept[swept]
             self._play_span(trace, BeamTable(trace, slots), swept, stop)
             if self.learning.failure:
@@ -80,14 +80,14 @@ class Player:
             served[row] = beams = np.array(decision.serve, np.int16)
             share = airtime(probes, probe_cost)
             scores["probes"][row], scores["airtime"][row] = probes, share
-            if not swept[row]:
-                unknown = (places[self._nodes, beams] < 0) & (beams != NO_BEAM)
-                beams[unknown] = table.records["served"][row, unknown]
             if self._learns and as_asked:
-                self._reward(table, places[self._nodes, beams], beams, share, decision.memo)
+                reward = self._reward(table, row, beams, share, decision.memo)
+                if self._training and swept[row]:
+                    reward.sweep_snr = table.snr[places[:, : self._agent.setup.beams]]
+                self.learning.submit(reward)
             self._slot += 1
             self.slots += as_asked
-        if self._scores and played.any():
+        if not self._training and played.any():
             self._score(table, played, present[played], served[played], scores[played])
 
     def _holds_probes(self, places: NDArray[Any], present: NDArray[np.bool_]) -> bool:
@@ -128,14 +128,15 @@ class Player:
                 return decision, _charge(rounds, serve, present.tolist()), as_asked
         raise RunError(f"the agent did not serve within {layout.MAX_ROUNDS - 2} rounds of a slot")
 
-    def _reward(
-        self, table: BeamTable, places: NDArray[Any], beams: Beams, share: float, memo: Any
-    ) -> None:
+    def _reward(self, table: BeamTable, row: int, beams: Beams, share: float, memo: Any) -> Reward:
+        """Where the agent's beam was not measured, the reward is for the one that was served."""
+        unknown = (table.places[row, self._nodes, beams] < 0) & (beams != NO_BEAM)
+        beams[unknown] = table.records["served"][row, unknown]
+        places = table.places[row, self._nodes, beams]
         beams[places < 0] = NO_BEAM
         channel = table.channels(places)
         rate = float(joint_rate(channel, self._formula))
-        reward = Reward(self._slot, beams, link_rates(channel), rate, rate * share, memo)
-        self.learning.submit(reward)
+        return Reward(self._slot, beams, link_rates(channel), rate, rate * share, memo)
 
     def _score(
         self,

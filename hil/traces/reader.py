@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +27,12 @@ BLOCK_BYTES = 8 << 20
 
 # What has been checked of a slot.
 _RECORD, _CAPTURES, _SAMPLES = 1, 2, 4
+
+
+class Batch(NamedTuple):
+    slots: Records
+    captures: Records
+    samples: NDArray[np.int16]
 
 
 class Trace:
@@ -115,19 +121,7 @@ class Trace:
     def captures(self, which: Selection) -> Records:
         """The slots' captures as `layout.CAPTURE` records, slot by slot and round by round."""
         numbers = self._numbers(which)
-        records = self._records(numbers)
-        starts, stops = self._extents(records, "captures_end")
-        fresh = self._checked[numbers] & _CAPTURES == 0
-        if fresh.any():
-            expected = records["captures_crc"][fresh]
-            _check(self._captures, numbers[fresh], starts[fresh], stops[fresh], expected)
-        counts = stops - starts
-        places = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
-        captures = self._captures.take(places, layout.CAPTURE)
-        if fresh.any():
-            self._check_ranges(captures, records, counts)
-            self._checked[numbers] |= _CAPTURES
-        return captures
+        return self._captures_of(numbers, self._records(numbers))
 
     def capture_counts(self, which: Selection) -> Places:
         """[slots]: how many of `captures` each has."""
@@ -143,10 +137,23 @@ class Trace:
             self._check_samples(np.unique(numbers[checked == 0]))
         samples = np.empty((len(captures), self._recordings[0].row_bytes), np.uint8)
         nodes, rows = np.array(captures["node"]), captures["row"].astype(np.int64)
-        for node, recording in enumerate(self._recordings):
-            own = np.flatnonzero(nodes == node)
-            samples[own] = recording.rows.take(rows[own], axis=0)
+        order = None if (nodes[1:] >= nodes[:-1]).all() else nodes.argsort(kind="stable")
+        rows, start = rows if order is None else rows[order], 0
+        for recording, count in zip(self._recordings, np.bincount(nodes).tolist(), strict=False):
+            own = slice(start, start := start + count)
+            # The rows were checked, and any mode but "raise" copies without a buffer.
+            recording.rows.take(rows[own], axis=0, out=samples[own], mode="clip")
+        if order is not None:
+            samples = samples.take(order.argsort(), axis=0)
         return samples.view("<i2").reshape(len(captures), self.layout.capture_samples, 2)
+
+    def batch(self, which: Selection) -> Batch:
+        """All that the slots hold. The captures come node by node, which is the fastest order."""
+        numbers = self._numbers(which)
+        records = self._records(numbers)
+        captures = self._captures_of(numbers, records)
+        captures = captures.take(captures["node"].argsort(kind="stable"))
+        return Batch(records, captures, self.samples(captures))
 
     def channels(self, captures: Records) -> NDArray[np.complex64]:
         """[captures, subcarriers], where |channel|^2 is an SNR. Without samples: one subcarrier."""
@@ -188,6 +195,20 @@ class Trace:
             _refuse(self._slots, numbers, strange, "is out of place or out of range")
             self._checked[new] |= _RECORD
         return records
+
+    def _captures_of(self, numbers: Places, records: Records) -> Records:
+        starts, stops = self._extents(records, "captures_end")
+        fresh = self._checked[numbers] & _CAPTURES == 0
+        if fresh.any():
+            expected = records["captures_crc"][fresh]
+            _check(self._captures, numbers[fresh], starts[fresh], stops[fresh], expected)
+        counts = stops - starts
+        places = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
+        captures = self._captures.take(places, layout.CAPTURE)
+        if fresh.any():
+            self._check_ranges(captures, records, counts)
+            self._checked[numbers] |= _CAPTURES
+        return captures
 
     def _extents(self, records: Records, field: str) -> tuple[Places, Places]:
         """Where the slots' data start, which is where the slots before them end, and stop."""

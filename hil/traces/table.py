@@ -20,6 +20,7 @@ OPENING_LINES = 200
 
 _DELIMITERS = ";", "\t", "|", ","
 _SPELLINGS = str.maketrans({",": ".", "\N{MINUS SIGN}": "-"})
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0!
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]
@@ -53,7 +54,7 @@ def read_table(path: Path) -> Table:
 def _rows(file: TextIO) -> Iterator[Row]:
     lines = _lines(file)
     opening = list(islice(lines, OPENING_LINES))
-    numbered = [line for line in opening if re.search(r"\d", line) and not line.startswith("#")]
+    numbered = [line for line in opening if re.search(r"\d", line) and not _COMMENT.match(line)]
     typical = re.sub(r'"[^"]*"', "", numbered[len(numbered) * 3 // 4]) if numbered else ""
     delimiter = next((mark for mark in _DELIMITERS if mark in typical.strip()), " ")
     reader = csv.reader(chain(opening, lines), delimiter=delimiter, skipinitialspace=True)
@@ -84,7 +85,7 @@ def _table(rows: Iterator[Row]) -> Table:
     values, lines, spelling = array("d"), array("q"), _Spelling()
     faults: dict[int, str] = {}
     for line, cells in chain(opening, rows):
-        if (cells[0].startswith("#") and cells[0][1:2] in "# ") or cells in above:
+        if _COMMENT.match(cells[0]) or cells in above:
             continue
         if len(cells) != width:
             raise ValueError(
@@ -150,7 +151,7 @@ def _is_data(cells: list[str], following: list[str] | None = None) -> bool:
     """Numbers can be a header too: beam numbers or angles, unlike the row that follows."""
     numbers = _numbers(cells)
     gaps = sum(cell.strip().lower() == "nan" for cell in cells)
-    if cells[0].startswith("#") or 2 * (len(numbers) + gaps) <= len(cells):
+    if _COMMENT.match(cells[0]) or 2 * (len(numbers) + gaps) <= len(cells):
         return False
     if not cells[0].strip() and following and following[0].strip():
         return not _evenly_spaced(numbers)
@@ -173,4 +174,6 @@ def _names(above: list[list[str]], width: int) -> list[str]:
         names[0] = names[0].lstrip("# ")
         if len(names) == width and 2 * len(set(names)) > width:
             return names
+        if 2 * sum(any(map(str.isdigit, name)) for name in names) > max(width, len(names)):
+            raise ValueError(f"the header names {len(names)} columns, but the rows have {width}")
     return []

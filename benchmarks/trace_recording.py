@@ -1,0 +1,44 @@
+"""What recording adds to `loop_us`: runs over ZeroMQ with and without a run folder, in turns."""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+from hil.config import load_config
+from hil.study import session
+
+CASES = (
+    ("street", "tracker", False, 5000),
+    ("street", "dqn", False, 2000),
+    ("street", "sweep", False, 200),
+    ("street", "tracker", True, 300),
+)
+
+
+def row(preset: str, agent: str, realtime: bool, slots: int, repeats: int) -> str:
+    config = load_config(preset, {"run.agent": agent, "run.slots": slots, "run.realtime": realtime})
+    bare, recorded = [], []
+    for _ in range(repeats):
+        bare.append(session.run(config)["loop_us"])
+        with tempfile.TemporaryDirectory() as folder:
+            recorded.append(session.run(config, Path(folder))["loop_us"])
+    cells = []
+    for quantile in ("p50", "p99"):
+        without, with_ = (statistics.median(r[quantile] for r in runs) for runs in (bare, recorded))
+        cells.append(f"{without:.0f} | {with_:.0f} | {with_ / without - 1:+.1%}")
+    return f"| `{agent}`, {'real time' if realtime else 'lockstep'} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    repeats = parser.parse_args().repeats
+    print("| Run | Median µs, bare | Recorded | Added | p99 µs, bare | Recorded | Added |")
+    print("|---|---|---|---|---|---|---|")
+    for case in CASES:
+        print(row(*case, repeats), flush=True)
+
+
+if __name__ == "__main__":
+    main()
