@@ -41,6 +41,8 @@ class MapDqn(Agent):
     settings_type: ClassVar[type[Settings]] = MapDqnSettings
     learns = True
     features = features.NAME
+    max_epochs: ClassVar[int] = 1
+    """In offline training. A second time round, the map would hold each slot's own answer."""
 
     def __init__(self, setup: Setup, settings: MapDqnSettings) -> None:
         super().__init__(setup, settings)

@@ -69,11 +69,10 @@ def _compile_outcomes(digest: str) -> Callable[..., Floats]:
                     winner = max(winner, snr[node, beam])
             for action in range(1, ACTIONS):
                 beam = beams[node, action]
+                settled = when == NOW and features[node, action, PROBED] > 0
                 if action == SWEEP and when == NOW and complete[node]:
                     gain = math.log((others + strongest[node]) / (others + winner))
-                elif beam == NO_BEAM or snr[node, beam] < 0:
-                    continue
-                elif when == NOW and features[node, action, PROBED]:
+                elif beam == NO_BEAM or snr[node, beam] < 0 or settled:
                     continue
                 elif snr[node, beam] < winner:
                     gain = 0.0

@@ -23,7 +23,8 @@ PROBED, IS_SWEEP, _NODE, _BEAM, _MAP, FEATURES = 2, 3, 4, 17, 28, 36
 """Further columns, and where each group starts."""
 PRIOR_CENTRE, PRIOR_SCALE = -5.0, 2.5
 """A prior is exp(PRIOR_CENTRE + PRIOR_SCALE * its feature)."""
-UNIT = 2.0
+UNIT = 5.0
+"""Differences of level are given in contrasts times this, so flat and sharp beams look alike."""
 
 
 class Situation(NamedTuple):
@@ -122,11 +123,14 @@ def describe(
 
 @kernel
 def _local_prior(share: float, gap: float, age: int, side: int) -> float:
-    """A tracker's rule: look beside the served beam, and at beams that lately came close to it."""
+    """A tracker's rule: look beside the served beam, and at beams that lately came close to it.
+
+    The longer a neighbour goes unprobed, the likelier it has taken over, and by the more.
+    """
     reach = math.sqrt(min(age + 1, 8))
     close = 0.017 * reach * math.exp(min(gap, 0.0) / (0.066 * reach)) / (1 + 0.05 * age)
     beside = 0.14 if 0 <= side < 2 else 0.047 if 2 <= side < 4 else 0.0
-    return share * (close + beside * (1 if age else 0.53))
+    return share * (close + beside * min(0.5 + 0.12 * age * (1 + age), 10))
 
 
 @kernel

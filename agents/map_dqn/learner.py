@@ -18,7 +18,7 @@ SWEPT_ROWS, OTHER_ROWS = 200_000, 30_000
 WARM_UP_ROWS = 500
 AVERAGING = 0.02
 """The weights that act, and give targets, follow the trained ones at this rate."""
-HALF_TRUST_SWEEPS = (150, 8)
+HALF_TRUST_SWEEPS = (100, 4)
 """The sweeps after which half of what was learned is acted on, for `NOW` and for the rest."""
 VALUE_FLOOR = 0.01
 """Errors count relative to the value plus this, so that rare large gains do not swamp the rest."""
@@ -67,6 +67,9 @@ class Learner:
         self._sweeps = 0
         self._waiting: Offer | None = None
         self._waiting_slot, self._waiting_swept = -1, False
+        # Compiling holds the interpreter, so it must not be left to a real-time run's thread.
+        beams, features = np.empty((0, 0), np.int16), np.empty((0, 0, 0), np.float32)
+        outcomes(beams, features, NOW, beams.astype(np.float32))
 
     def weights(self) -> Floats:
         """A new array of the weights to act on."""
@@ -113,7 +116,7 @@ class Learner:
         chosen, targets = (np.arange(size), batch[:, WHEN].astype(np.intp)), batch[:, TARGET]
 
         def loss(outputs: torch.Tensor) -> tuple[float, torch.Tensor]:
-            """A Poisson loss: its optimum is the mean, though most gains are zero and a few huge."""
+            """A Poisson loss, whose optimum is the mean of gains that are mostly zero."""
             corrections = outputs.numpy()[chosen]
             values = np.exp(np.minimum(PRIOR_CENTRE + PRIOR_SCALE * batch[chosen] + corrections, 3))
             errors = np.maximum((values - targets) / (values + VALUE_FLOOR), -30)

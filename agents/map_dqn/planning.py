@@ -26,7 +26,7 @@ SERVE, PROBE, TAKE_SWEEP = range(3)
 
 FIRST_WIDTH, LATER_WIDTH = 12, 6
 """The most probes in a slot's first round, and in each later one."""
-LATER_MARKUP = 1.5
+LATER_MARKUP = 1.25
 """On the price of a probe in a later round, which also delays the serve."""
 CURIOSITY = 0.002
 """Added to a sweep's value for each slot without one, off the map: it pays on later passes."""

@@ -6,7 +6,7 @@ from agents.protocol import Arrays, Setup
 
 
 class Survey:
-    """Spreads sweeps evenly over `learn_slots`, from what ordinary probes leave of the allowance."""
+    """Spreads over `learn_slots` the sweeps that ordinary probes leave of the allowance."""
 
     def __init__(self, setup: Setup, sweeps: int) -> None:
         self._slots, self._beams = setup.learn_slots, setup.beams
