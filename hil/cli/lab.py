@@ -1,7 +1,7 @@
 """Commands for real and emulated radios."""
 
 import sys
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,14 +39,9 @@ def init(
     boards: Annotated[int | None, typer.Option(min=1, max=256, help="How many boards.")] = None,
 ) -> None:
     """Write a commented config for a lab."""
-    import tomllib
-
-    from hil.config import load_config
     from hil.study.lab_template import lab_config
 
-    text = lab_config(kit, file.name, host or [], boards)
-    load_config(tomllib.loads(text))
-    _write_new(file, text)
+    _write_new(file, lab_config(kit, file.name, host or [], boards))
     typer.echo(f"Wrote {file}. Check the addresses in it, then run: beamloop doctor {file}")
 
 
@@ -67,7 +62,7 @@ def doctor(
     settings = _with_radios(config, assignments, backend, arm)
     nodes, failures = _chosen(settings, name), _show(examine_host(settings))
     if not failures:
-        with lab_services(settings, tell, calibrated=False) as served:
+        with lab_services(settings, tell, nodes) as served:
             failures += _show(examine_mobile(served))
             for node in nodes:
                 failures += sum(map(_show, examine_node(served, node, _place(served, placed))))
@@ -95,7 +90,7 @@ def calibrate(
     settings = _with_radios(config, assignments, backend, arm)
     nodes = _chosen(settings, name)
     folder = out or settings.hardware.calibrations or Path("calibration")
-    with lab_services(settings, tell, calibrated=False) as served:
+    with lab_services(settings, tell, nodes) as served:
         for node in nodes:
             _place(served, placed)(served.nodes[node].name, 0, 0)
             result = calibrate(served, node)
@@ -124,7 +119,7 @@ def mobile(
     lifeline: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Send the pilot while a controller is there. It is muted on every way out."""
-    with stop_on_signals() as stop:
+    with stop_on_signals() as stop, ExitStack() as stack:
         from hil.devices.transmitter import Transmitter
         from hil.study import mobile as sender
 
@@ -135,18 +130,17 @@ def mobile(
             loop__keys=keys,
         )  # fmt: skip
         if mute:
-            Transmitter(settings).mute()
+            Transmitter(settings).mute_or_warn()
             return typer.echo("The mobile is muted.")
         if not settings.mobile.armed:
             raise InputError("the mobile transmits only when armed; add --arm")
-        with (
-            nullcontext(sender.launcher_heard(lifeline))
-            if lifeline is not None
-            else nullcontext(sender.heard_for(duration, stop))
-            if duration is not None
-            else sender.controller_heard(settings)
-        ) as heard:
-            return sender.run_mobile(settings, heard, _tell_of_mobile, stop)
+        if lifeline is not None:
+            heard = sender.launcher_heard(lifeline)
+        elif duration is not None:
+            heard = sender.heard_for(duration, stop)
+        else:
+            heard = stack.enter_context(sender.controller_heard(settings))
+        return sender.run_mobile(settings, heard, _tell_of_mobile, stop)
 
 
 @app.command(epilog="Example: beamloop emulate phaser --out emulated.toml")
@@ -209,8 +203,7 @@ def _place(config: "Config", placed: bool) -> "Place":
     from hil.study.doctor import emulated_place
 
     def ask(name: str, azimuth_deg: float, elevation_deg: float) -> bool:
-        unwired = config.nodes[config.node_index(name)].board.uri is None
-        if placed or (unwired and not config.hardware.options):
+        if placed:
             return not azimuth_deg
         where = f"about {azimuth_deg:g}° to its left, seen from behind" if azimuth_deg else "ahead"
         above = f", and {elevation_deg:g}° above it" if elevation_deg else ""

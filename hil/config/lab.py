@@ -114,10 +114,6 @@ class Board(Section):
     faults: tuple[Fault, ...] = ()
     """Faults to plant in the emulated board."""
 
-    @property
-    def radio_uri(self) -> str | None:
-        return self.receiver_uri or self.uri
-
 
 class Mobile(Section):
     """The transmitter."""
@@ -156,6 +152,16 @@ def chain_elements(config: "Config") -> dict[int, list[int]] | None:
     whole = [element for element, _ in wires] == list(range(config.elements))
     equal = {len(own) * config.receiver.chains for own in chains.values()} == {config.elements}
     return chains if whole and equal else None
+
+
+def board_uri(config: "Config", node: int) -> str:
+    if uri := config.nodes[node].board.uri:
+        return uri
+    raise config.error(
+        f"nodes.{node}.board.uri",
+        "is missing; give the board's address (`beamloop init` writes a lab config), "
+        "or use --backend emulator",
+    )
 
 
 def tone_band_hz(config: "Config") -> tuple[float, float]:

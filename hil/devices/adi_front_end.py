@@ -1,6 +1,5 @@
 """The production front end: ADAR1000s, a mixer and a converter, through pyadi-iio."""
 
-import gc
 import statistics
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.config import Config
+from hil.config.lab import board_uri
 from hil.config.plan import Plan, frequency_plan
 from hil.devices.beamformer import Beamformer, open_array
 from hil.devices.converters import Ad936x, Ad9081, Receiver
@@ -80,15 +80,9 @@ class AdiFrontEnd:
     """The `phaser` and `adar1000` drivers."""
 
     def __init__(self, config: Config, node: int, codebook: Codebook) -> None:
-        self._board = board = config.nodes[node].board
-        if not board.uri:
-            raise config.error(
-                f"nodes.{node}.board.uri",
-                "is missing; give the board's address (`beamloop init` writes a lab config), "
-                "or use --backend emulator",
-            )
+        self._board, self._uri = config.nodes[node].board, board_uri(config, node)
         load_adi()
-        self._config, self._codebook, self._uri = config, codebook, board.uri
+        self._config, self._codebook = config, codebook
         self._receiver: Receiver | None = None
         self._link: _Link | None = None
         self._serial: str | None = None
@@ -119,18 +113,19 @@ class AdiFrontEnd:
     ) -> None:
         self._gain_db = gain_db
         with self._connected() as link:
-            link.tune(self._carrier_hz)
             for row, beam in enumerate(beams.tolist()):
                 peaks[row] = link.probe(beam, gain_db, samples[row])
             if self._tone and len(beams):
                 self._tone.follow(samples[: len(beams)], self._look)
+                # A look elsewhere must not outlast the round, which may end on the served beam.
+                link.tune(self._carrier_hz)
+                link.steer(int(beams[-1]))
 
     def close(self) -> None:
         """The array stays on the beam that it has."""
         if self._receiver:
             self._receiver.close()
             self._receiver = self._link = None
-            gc.collect()  # pyadi-iio's objects form cycles, which hold their connections open
 
     @property
     def _carrier_hz(self) -> float:

@@ -24,11 +24,7 @@ def open_front_end(
     """The front end of `config.nodes[node]`. Simulated nodes in one process may share a `world`."""
     calibration = node_calibration(config, node)
     own = calibration.applied_to(codebook) if calibration else codebook
-    front_end: FrontEnd
-    if config.run.backend == "sim":
-        front_end = SimulatedFrontEnd(world or World(config), node, own)
-    else:
-        front_end = open_driver(config, node, own)
+    front_end = open_driver(config, node, own, world)
     if config.run.backend == "emulator":
         from hil.devices.emulated import EmulatedFrontEnd
 
@@ -46,8 +42,12 @@ def open_front_end(
     return front_end
 
 
-def open_driver(config: Config, node: int, codebook: Codebook) -> FrontEnd:
-    """The node's radio, real or emulated, which programs `codebook` just as it is."""
+def open_driver(
+    config: Config, node: int, codebook: Codebook, world: World | None = None
+) -> FrontEnd:
+    """The node's radio alone, which programs `codebook` just as it is."""
+    if config.run.backend == "sim":
+        return SimulatedFrontEnd(world or World(config), node, codebook)
     if config.run.backend == "emulator":
         from hil.devices.emulated import Control
 

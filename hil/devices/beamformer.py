@@ -1,5 +1,6 @@
 """An array of ADAR1000s that receives through the beams of one codebook."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,17 @@ def open_array(config: Config, uri: str) -> Any:
     columns, rows = config.array.shape
     chips = config.hardware.chips
     with reaching(uri):
-        return load_adi().adar1000_array(
+        array = load_adi().adar1000_array(
             uri,
             chip_ids=[chip.label for chip in chips],
             device_map=[list(range(1, len(chips) + 1))],
             element_map=(1 + np.arange(config.elements).reshape(rows, columns)).tolist(),
             device_element_map={n + 1: list(chip.elements) for n, chip in enumerate(chips)},
         )
+    # Each chip and its channels refer to each other, which would hold the connection open.
+    for chip in array.devices.values():
+        weakref.finalize(array, chip.channels.clear)
+    return array
 
 
 class Beamformer:

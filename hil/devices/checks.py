@@ -1,7 +1,12 @@
 """Checks of a radio that hears the pilot. Each returns what it saw, or raises CheckFailed."""
 
-import numpy as np
+from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.config import Config
 from hil.config.plan import TONE_PLACE, frequency_plan
 from hil.devices.meter import Doubles, Meter, Reading, dead_elements
 from hil.errors import RunError
@@ -75,11 +80,10 @@ def fresh_captures(meter: Meter, each_element: Reading) -> str:
     raise CheckFailed("captures do not follow their beams; raise hardware.settle_s")
 
 
-def spectrum_sense(meter: Meter, each_element: Reading) -> str:
+def spectrum_sense(config: Config, capture: NDArray[np.int16]) -> str:
     """Correlate with the pilot and with its mirror image, over every delay and frequency offset."""
-    config = meter.config
     known = build_pilot(config).samples @ [1, 1j]
-    heard = each_element.samples[each_element.power.argmax(), : len(known)] @ [1, 1j]
+    heard = capture[: len(known)] @ [1, 1j]
     heard_lines = np.fft.fft(heard, 2 * len(known))  # half steps of frequency
 
     def match(wave: Doubles) -> float:
@@ -135,7 +139,7 @@ def order_angles_deg(meter: Meter) -> tuple[float, float]:
     return 25.0, 25.0 * (meter.config.array.shape[1] > 1)
 
 
-def element_order(meter: Meter, moved_turns: Doubles, alive: np.ndarray) -> str:
+def element_order(meter: Meter, moved_turns: Doubles, alive: NDArray[np.bool_]) -> str:
     """`moved_turns` is how each phase changed as the source went to `order_angles_deg`.
 
     Unknown element errors cancel in it, which leaves a plane that rises to the left and upwards.
@@ -164,5 +168,5 @@ def element_order(meter: Meter, moved_turns: Doubles, alive: np.ndarray) -> str:
     return "phases rise evenly towards the source"
 
 
-def _listed(numbers: list[int] | np.ndarray) -> str:
+def _listed(numbers: Iterable[Any]) -> str:
     return ", ".join(map(str, numbers))

@@ -1,12 +1,16 @@
 """The AD936x and the AD9081 as receivers, and how to silence them."""
 
+import math
+import threading
+import time
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.config import Config
-from hil.devices.libiio import device, load_adi, reaching
+from hil.devices.libiio import GONE, device, load_adi, reaching
 from hil.errors import DeviceError
 
 LEAST_TX_GAIN_DB = -89.75
@@ -42,14 +46,14 @@ def set_ad936x_lo(sdr: Any, name: str, frequency_hz: int) -> None:
     try:
         setattr(sdr, name, frequency_hz)
     except OSError as error:
-        if isinstance(error, ConnectionError | TimeoutError):
+        if error.errno in GONE:
             raise
         raise DeviceError(
             f"the AD936x cannot tune to {frequency_hz / 1e6:g} MHz; move the carrier or the LO"
         ) from None
 
 
-class Receiver:
+class Receiver(ABC):
     """The channels of a converter that the array feeds. Its transmitter is off from the start."""
 
     sdr: Any
@@ -58,15 +62,17 @@ class Receiver:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._channels = sorted({chip.channel for chip in config.hardware.chips})
+        self._overdue_s = math.inf
+        self._closed = threading.Event()
 
-    def set_up(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def set_up(self) -> None: ...
 
-    def tune(self, if_hz: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def tune(self, if_hz: int) -> None: ...
 
-    def set_gain(self, gain_db: int) -> None:
-        """Nothing to do where the gain is fixed."""
+    @abstractmethod
+    def set_gain(self, gain_db: int) -> None: ...
 
     def start(self) -> None:
         """Open the buffer. Its size, channels, queue and timeout are fixed from then on."""
@@ -74,25 +80,43 @@ class Receiver:
         self.sdr.rx_buffer_size = self._config.capture_samples
         self.sdr._rxadc.set_kernel_buffers_count(1)
         self.sdr.ctx.set_timeout(round(self._config.hardware.timeout_s * 1000))
-        self.sdr.rx()  # this one was filled when the buffer opened
+        threading.Thread(target=self._watch, daemon=True).start()
+        self._rx()  # this one was filled when the buffer opened
 
     def read(self) -> NDArray[np.float64]:
         """[channels, samples, 2] from now, in whole codes within the full scale either way."""
         for _ in range(self._config.hardware.discard_buffers):
-            self.sdr.rx()
-        heard = np.array(self.sdr.rx(), ndmin=2)
+            self._rx()
+        heard = np.array(self._rx(), ndmin=2)
         if heard.shape != (len(self._channels), self._config.capture_samples):
             raise DeviceError(f"the receiver gave {heard.shape[1]} samples in a capture")
-        words = heard.view(np.float64).reshape(*heard.shape, 2)
+        words: NDArray[np.float64] = heard.view(np.float64).reshape(*heard.shape, 2)
         if self._word_scale != 1:
             words = np.rint(words * self._word_scale)
         return words.clip(-self._config.full_scale, self._config.full_scale)
 
     def close(self) -> None:
         """End the buffer without waiting on the radio, and before its context, or libiio dies."""
-        if self.sdr._rxbuf:
-            self.sdr._rxbuf.cancel()
+        self._closed.set()
+        self._cancel()
         self.sdr.rx_destroy_buffer()
+
+    def _rx(self) -> Any:
+        self._overdue_s = time.monotonic() + 2 * self._config.hardware.timeout_s
+        try:
+            return self.sdr.rx()
+        finally:
+            self._overdue_s = math.inf
+
+    def _watch(self) -> None:
+        """libiio's refill has been seen to outlast its timeout after a cable was pulled."""
+        while not self._closed.wait(self._config.hardware.timeout_s):
+            if time.monotonic() > self._overdue_s:
+                self._cancel()
+
+    def _cancel(self) -> None:
+        if buffer := self.sdr._rxbuf:
+            buffer.cancel()
 
     def _require_channels(self, fix: str) -> None:
         present = sum(word.scan_element for word in self.sdr._rxadc.channels) // 2
@@ -154,6 +178,9 @@ class Ad9081(Receiver):
         self._require_channels("load an FPGA design with more, or correct hardware.chips")
         _check_rate(self.sdr.rx_sample_rate, self._config.sample_rate_hz)
         self.sdr.rx_channel_nco_frequencies = [0] * len(self.sdr.rx_channel_nco_frequencies)
+
+    def set_gain(self, gain_db: int) -> None:
+        """It has none to set."""
 
     def tune(self, if_hz: int) -> None:
         """The IF is sampled directly, and the NCO goes to its alias: negative in an even zone."""

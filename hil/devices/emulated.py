@@ -30,7 +30,8 @@ def build_emulator(config: Config, walk: bool = False) -> Emulator:
     hardware, mobile, carrier_hz = config.hardware, config.mobile, config.link.carrier_hz
     if hardware.driver not in BUILT_IN_DRIVERS:
         raise config.error("hardware.driver", f"the emulator has {' and '.join(BUILT_IN_DRIVERS)}")
-    world, stations = World(config), {}
+    world = World(config)
+    stations: dict[str, Station] = {}
     pilot = Signal(build_pilot(config).samples, config.sample_rate_hz, carrier_hz)
 
     def move_source(offset_hz: float) -> None:

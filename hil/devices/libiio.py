@@ -1,5 +1,6 @@
 """Loads libiio and pyadi-iio on demand, and turns their failures into ours."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +13,8 @@ INSTALL = (
     "install libiio 0.2x (`sudo apt install libiio0`, or libiio-c from conda-forge) "
     "and `pip install 'pylibiio<1'`"
 )
+GONE = (errno.EPIPE, errno.ETIMEDOUT, errno.ECONNRESET, errno.EBADF)
+"""A timeout often shows as a broken pipe, and a cancelled buffer as a bad descriptor."""
 
 
 @cache
@@ -57,7 +60,7 @@ def reaching(uri: str) -> Iterator[None]:
 
 def describe(error: Exception) -> str:
     """Why a call into pyadi-iio failed, which raises anything from OSError to a bare Exception."""
-    if isinstance(error, BrokenPipeError | TimeoutError):
+    if isinstance(error, OSError) and error.errno in GONE:
         return "the radio did not answer in time, or hung up"
     if isinstance(error, OSError):
         return f"the radio failed: {error.strerror}"

@@ -3,7 +3,6 @@
 Captures share no phase with each other, so everything here is worked out from powers.
 """
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from hil.config import Config, load_config
 from hil.devices.backends import open_driver
-from hil.devices.protocol import DeviceInfo, FrontEnd
+from hil.devices.protocol import DeviceInfo
 from hil.phy.codebook import Codebook, build_codebook
 from hil.phy.estimator import NOISE_POWER, build_estimator
 from hil.phy.gain import next_gain_db
@@ -43,16 +42,11 @@ class Reading:
 
 
 class Meter:
-    def __init__(
-        self,
-        config: Config,
-        node: int,
-        opener: Callable[[Config, int, Codebook], FrontEnd] = open_driver,
-    ) -> None:
+    def __init__(self, config: Config, node: int) -> None:
         self.config, self.elements = config, config.elements
         self.info = DeviceInfo(driver="")
         """That of the radio, after the first reading."""
-        self._node, self._opener = node, opener
+        self._node = node
         self._codebook = build_codebook(config)
         self._states = 1 << config.array.phase_bits
         self._gain_db = config.receiver.gain_db
@@ -68,8 +62,9 @@ class Meter:
         beams = np.arange(1, count + 1, dtype=np.int16)
         samples = np.empty((count, config.capture_samples, 2), np.int16)
         peaks = np.empty(count, np.uint16)
-        estimator, passes = build_estimator(config), []
-        with closing(self._opener(config, self._node, self._codebook_of(turns, gains))) as radio:
+        estimator = build_estimator(config)
+        passes: list[Doubles] = []
+        with closing(open_driver(config, self._node, self._codebook_of(turns, gains))) as radio:
             self.info, steps = radio.info, 0
             while len(passes) < repeats:
                 radio.capture(0, len(passes) * count, beams, self._gain_db, samples, peaks)
@@ -110,7 +105,7 @@ class Meter:
         steps = np.eye(self.elements)[:, None] * QUARTER_TURNS[:, None] / 4
         beams = (turns + steps).reshape(-1, self.elements)
         power = self.read(beams, np.repeat(gains, 4, axis=0)).power.reshape(-1, 4)
-        return power @ (-1j) ** QUARTER_TURNS / 4, power.mean(axis=1)
+        return (-1j) ** QUARTER_TURNS @ power.T / 4, power.mean(axis=1)
 
     def _codebook_of(self, turns: Any, gains: Any) -> Codebook:
         """The beams, between a broadside beam and the omni probe, which drivers look for."""

@@ -113,10 +113,11 @@ def _periodograms(samples: Words, window: Floats, twiddles: Floats, places: Plac
     for capture in range(len(samples)):
         for start in range(0, samples.shape[1], size):
             for n in range(size):
-                work[0, 0, n] = samples[capture, start + n, 0] * window[n]
-                work[0, 1, n] = samples[capture, start + n, 1] * window[n]
+                at = places[n]
+                work[0, 0, at] = samples[capture, start + n, 0] * window[n]
+                work[0, 1, at] = samples[capture, start + n, 1] * window[n]
             row = fft(work, twiddles)
             for k in range(size):
-                re, im = work[row, 0, places[k]], work[row, 1, places[k]]
+                re, im = work[row, 0, k], work[row, 1, k]
                 spectra[capture, k] += re * re + im * im
     return spectra

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from hil.config import Config
 from hil.config.lab import chain_elements
@@ -22,7 +21,7 @@ from hil.devices.calibration import (
 from hil.devices.meter import Complexes, Doubles, Meter, dead_elements
 from hil.errors import InputError, RunError
 from hil.phy.codebook import element_positions_wavelengths
-from hil.traces.writer import write_json
+from hil.traces.files import write_json
 from sim.antenna import FULL_GAIN_CODE
 
 LEVELLING_DB = 0.25
@@ -55,7 +54,7 @@ def calibrate(config: Config, node: int) -> Result:
         raise RunError(f"{name} cannot be calibrated: {error}") from None
 
     alive = ~dead_elements(each_element)
-    gains = alive * float(FULL_GAIN_CODE)
+    gains: Doubles = alive * float(FULL_GAIN_CODE)
     turns = _steps(config, -meter.phases_turns(int(each_element.power.argmax())))
     shares = meter.shares(turns, gains)
     responses = np.where(alive, shares * np.exp(-2j * np.pi * turns), 0)
@@ -63,7 +62,7 @@ def calibrate(config: Config, node: int) -> Result:
     for _ in range(TRIM_PASSES):
         turns = _steps(config, turns - np.angle(shares) * alive / (2 * np.pi))
         gains[alive] *= targets / np.abs(shares[alive])
-        gains = np.rint(gains * FULL_GAIN_CODE / gains.max())
+        gains[:] = np.rint(gains * FULL_GAIN_CODE / gains.max())
         shares = meter.shares(turns, gains)
 
     lobes_db = _lobe_db(responses[alive]), _lobe_db(shares[alive])
@@ -136,7 +135,7 @@ def _lobe_db(fields: Complexes) -> float:
 
 
 def _by_channel(
-    config: Config, levels_db: Doubles, errors_turns: Doubles, gains: NDArray[np.float64]
+    config: Config, levels_db: Doubles, errors_turns: Doubles, gains: Doubles
 ) -> tuple[tuple[Offset, ...], tuple[Element, ...]]:
     """Split each element's response into that of its receiver channel, and the rest."""
     chains = sorted((chain_elements(config) or {0: list(range(config.elements))}).items())

@@ -52,6 +52,8 @@ def examine_mobile(config: Config) -> Finding:
 
     if config.mobile.driver == "none" or not config.mobile.uri:
         return Finding(MOBILE_NAME, "devices", "skip", "the pilot's source is not run from here")
+    if config.mobile.armed:
+        return Finding(MOBILE_NAME, "devices", "ok", f"{config.mobile.uri} is sending")
     return _finding(MOBILE_NAME, "devices", reach)
 
 
@@ -75,7 +77,7 @@ def examine_node(config: Config, node: int, place: Place) -> Iterator[Finding]:
                 yield Finding(name, "the rest", "skip", "fix that first")
                 return
         yield from _examine_array(meter, node, each_element, place)
-    except (DeviceError, InputError) as error:
+    except DeviceError as error:
         check = "channel mode" if isinstance(error, ChannelModeError) else "devices"
         yield Finding(name, check, "FAIL", str(error))
 
@@ -85,15 +87,16 @@ def _examine_array(
 ) -> Iterator[Finding]:
     config = meter.config
     name = config.nodes[node].name
+    reference, alive = int(each_element.power.argmax()), ~dead_elements(each_element)
     if config.pilot.kind == "tone":
         yield Finding(name, "spectrum sense", "skip", "a tone looks the same either way")
     else:
-        yield _finding(name, "spectrum sense", lambda: checks.spectrum_sense(meter, each_element))
+        capture = each_element.samples[reference]
+        yield _finding(name, "spectrum sense", lambda: checks.spectrum_sense(config, capture))
     yield _finding(name, "dead elements", lambda: checks.elements_alive(meter, each_element))
     if config.hardware.beam_memory and config.hardware.driver in BUILT_IN_DRIVERS:
         yield _finding(name, "beam memory", lambda: checks.beam_memory(meter))
 
-    reference, alive = int(each_element.power.argmax()), ~dead_elements(each_element)
     ahead_turns = meter.phases_turns(reference)
     if place(name, *checks.order_angles_deg(meter)):
         moved_turns = meter.phases_turns(reference) - ahead_turns

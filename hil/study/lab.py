@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from hil.config import Config, dump_config, load_config
-from hil.config.lab import BUILT_IN_DRIVERS
+from hil.config.lab import BUILT_IN_DRIVERS, board_uri
 from hil.devices.backends import node_calibration
 from hil.devices.libiio import load_iio
 from hil.devices.transmitter import Transmitter
 from hil.errors import DeviceError, InputError, RunError
 from hil.study.children import Children
-from hil.study.mobile import BEAT_S, MAY_BE_ON
+from hil.study.mobile import BEAT_S
 from hil.traces.events import Event, Report, ignore
 
 READY = "ready"
@@ -25,20 +25,26 @@ READY = "ready"
 
 @contextmanager
 def lab_services(
-    config: Config, report: Report = ignore, calibrated: bool = True
+    config: Config, report: Report = ignore, bringing_up: Sequence[int] | None = None
 ) -> Iterator[Config]:
-    """Start what the backend needs before its nodes; yields the config that the nodes get."""
+    """Start what the backend needs before its nodes; yields the config that the nodes get.
+
+    With `bringing_up`, only those nodes are wanted, and they need no calibration yet.
+    """
     if config.run.backend == "sim":
         yield config
         return
-    if config.hardware.driver in BUILT_IN_DRIVERS:
+    if built_in := config.hardware.driver in BUILT_IN_DRIVERS:
         load_iio()
     with ExitStack() as stack:
         if config.run.backend == "emulator" and not config.hardware.emulator.port:
             config = stack.enter_context(_emulator(config))
         _refuse_shared_radios(config)
-        for node in range(len(config.nodes) if calibrated else 0):
-            node_calibration(config, node)
+        for node in bringing_up or range(len(config.nodes)):
+            if built_in:
+                board_uri(config, node)
+            if not bringing_up:
+                node_calibration(config, node)
         if config.mobile.armed:
             stack.enter_context(_mobile(config, report))
         yield config
@@ -83,14 +89,8 @@ def _mobile(config: Config, report: Report) -> Iterator[None]:
             leaving.wait(BEAT_S)
         return None
 
-    def mute_at_last() -> None:
-        try:
-            transmitter.mute()
-        except DeviceError as error:
-            raise DeviceError(f"{error}. {MAY_BE_ON}") from None
-
     with ExitStack() as stack:
-        stack.callback(mute_at_last)
+        stack.callback(transmitter.mute_or_warn)
         lifeline, beat = os.pipe()
         for end in (lifeline, beat):
             os.set_blocking(end, False)
@@ -115,7 +115,7 @@ def _child(
         line = [command, str(path), *arguments]
         child = children.start(command, line, stdout=subprocess.PIPE, **options)
         assert child.stdout
-        if (words := child.stdout.readline().decode(errors="replace").strip()) != READY:
+        if child.stdout.readline().strip() != READY.encode():
             kind = InputError if child.wait() == InputError.exit_status else RunError
-            raise kind(words or f"`beamloop {command}` ended with status {child.returncode}")
+            raise kind(f"`beamloop {command}` could not start")
         yield child

@@ -1,6 +1,8 @@
 """Writes the commented config that a lab starts from."""
 
 import json
+import re
+import tomllib
 from collections.abc import Sequence
 
 from hil.config import load_config
@@ -57,6 +59,8 @@ def lab_config(kit: str, file: str, hosts: Sequence[str], boards: int | None) ->
     """A node for each of `hosts`, and then more without an address up to `boards`."""
     if (kit := kit.strip().lower()) not in KITS:
         raise InputError(f"there is no kit {kit!r}; use {' or '.join(KITS)}")
+    if odd := [host for host in hosts if not (host.isascii() and host.isprintable())]:
+        raise InputError(f"{odd[0]!r} is no host name or IP address")
     preset, phaser = load_config(kit), kit == "phaser"
     text = HEAD.format(
         file=json.dumps(file)[1:-1],
@@ -77,6 +81,7 @@ def lab_config(kit: str, file: str, hosts: Sequence[str], boards: int | None) ->
         )
         text += f"{mark}board.uri = {json.dumps(f'ip:{host}')}\n"
         if phaser:
-            pluto = json.dumps(f"ip:{host}:{PLUTO_PORT}")
+            pluto = json.dumps(f"ip:{re.sub(r':[0-9]+$', '', host)}:{PLUTO_PORT}")
             text += f"{mark}board.receiver_uri = {pluto}  # the Pi forwards its Pluto\n"
+    load_config(kit, {"nodes": tomllib.loads(text)["nodes"]})  # refuses what is no address
     return text

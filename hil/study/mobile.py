@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from hil.config import Config
 from hil.config.checks import MOBILE_NAME
 from hil.devices.protocol import DeviceInfo
-from hil.devices.transmitter import Transmitter
+from hil.devices.transmitter import MAY_BE_ON, Transmitter
 from hil.errors import DeviceError
 from hil.loop import sockets
 from hil.loop.messages import Terms, largest_command_bytes
@@ -21,10 +21,6 @@ from hil.traces.events import Event, Report
 
 BEAT_S = 0.1
 CHECK_S = 0.5
-MAY_BE_ON = (
-    "THE TRANSMITTER MAY STILL BE ON: switch it off, or reconnect it and run "
-    "`beamloop mobile CONFIG --mute`"
-)
 
 Heard = Callable[[], bool]
 """Waits about BEAT_S, and says whether a sign of life came meanwhile."""
@@ -34,14 +30,11 @@ def run_mobile(config: Config, heard: Heard, report: Report, stop: threading.Eve
     """Send while signs of life come, until `stop` is set. Every way out of here mutes."""
     transmitter = Transmitter(config)
     transmitter.mute()
-    report(Event("armed", "the mobile is armed, and silent until it hears its controller"))
+    report(Event("armed", "the mobile is armed, and silent so far"))
     try:
         _send_while_wanted(config, transmitter, heard, report, stop)
     finally:
-        try:
-            transmitter.mute()
-        except DeviceError as error:
-            raise DeviceError(f"{error}. {MAY_BE_ON}") from None
+        transmitter.mute_or_warn()
         report(Event("muted", "the mobile is muted"))
 
 
@@ -122,7 +115,7 @@ def heard_for(duration_s: float, stop: threading.Event) -> Heard:
 
     def heard() -> bool:
         time.sleep(BEAT_S)
-        if time.monotonic() >= until_s:
+        if not time.monotonic() < until_s:
             stop.set()
         return True
 

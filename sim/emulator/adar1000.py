@@ -59,6 +59,10 @@ class Adar1000(Device):
             [Setting(draw(STATES), draw(STATES), False) for _ in range(CHANNELS)]
             for _ in range(STATES)
         ]
+        self._registers: list[Setting]
+        self._fetched: list[Setting]
+        self._working: list[Setting]
+        self._slots: list[int]
         self._reset()
 
     def receiving(self) -> list[Setting]:

@@ -83,7 +83,7 @@ class Session:
                 whole(size, held, held)
                 return b"%d\n%s\n%s" % (held, mask.encode(), device.refill())
             case ["READ", key, *where]:
-                return _framed(self._device(key).read(*_attribute(where)).encode())
+                return _framed(self._device(key).read(*_attribute(where)).encode() + b"\0")
             case ["WRITEBUF", key, size]:
                 device, _, held = self._buffer(key)
                 self._payload = whole(size, 1, held), device.push
