@@ -41,8 +41,8 @@ class MapDqn(Agent):
     settings_type: ClassVar[type[Settings]] = MapDqnSettings
     learns = True
     features = features.NAME
-    max_epochs: ClassVar[int] = 1
-    """In offline training. A second time round, the map would hold each slot's own answer."""
+    max_epochs = 1
+    """A second time round, the map would hold each slot's own answer."""
 
     def __init__(self, setup: Setup, settings: MapDqnSettings) -> None:
         super().__init__(setup, settings)
@@ -68,8 +68,8 @@ class MapDqn(Agent):
             if measurement.new_pass or measurement.slot == self.setup.learn_slots:
                 board.radio_map.ledger["hidden"] = 0
         verdict, probes, best = plan(
-            board, self._weights, measurement.beams, measurement.snr, measurement.round,
-            measurement.new_pass,
+            board, self._weights, measurement.beams, measurement.snr, measurement.answered,
+            measurement.round, measurement.new_pass,
         )  # fmt: skip
         if verdict == TAKE_SWEEP:
             probes = rest_of_sweep(board.links.snr >= 0)

@@ -51,6 +51,21 @@ class Ring:
         self.rows[:] = state["rows"]
 
 
+def backed_up(offer: Offer, following: Offer, price: float, discount: float) -> Floats:
+    """The Bellman target of a sweep that was not taken.
+
+    Not sweeping lost this slot's gain, and leaves the next slot the cheaper of losing on and
+    paying for the sweep: Q(s) = gain(s) + discount * min(Q(s'), price), shared among nodes.
+    """
+    gains, later = offer.values[:, SWEEP, NOW], following.values[:, SWEEP, NEXT]
+    discount *= min(1.0, price / (float(later.sum()) + 1e-12))
+    rows = np.empty((len(gains), COLUMNS), np.float32)
+    rows[:, :FEATURES], rows[:, WHEN] = offer.features[:, SWEEP], NEXT
+    rows[:, TARGET] = gains + discount * later
+    # A silent node's values are zero.
+    return rows if gains.all() else rows[gains > 0]
+
+
 class Learner:
     """Trains onward from `weights`, and moves away from them only as sweeps bear it out."""
 
@@ -85,7 +100,10 @@ class Learner:
         if self._waiting and self._waiting_slot == slot - 1 and not memo.new_pass:
             ring.add(outcomes(self._waiting.beams, self._waiting.features, NEXT, memo.snr))
             if not self._waiting_swept:
-                self._others.add(self._backed_up(self._waiting, undecided[-1], memo.sweep_price))
+                discount = self._settings.discount
+                self._others.add(
+                    backed_up(self._waiting, undecided[-1], memo.sweep_price, discount)
+                )
         for offer in undecided:
             ring.add(outcomes(offer.beams, offer.features, NOW, memo.snr))
         self._waiting, self._waiting_slot = memo.offers[-1], slot
@@ -93,20 +111,6 @@ class Learner:
         due = swept or slot % self._settings.update_every == 0
         enough = len(self._swept.rows) + len(self._others.rows) >= WARM_UP_ROWS
         return self._update() if due and enough else None
-
-    def _backed_up(self, offer: Offer, following: Offer, price: float) -> Floats:
-        """The Bellman target of a sweep that was not taken.
-
-        Not sweeping lost this slot's gain, and leaves the next slot the cheaper of losing on and
-        paying for the sweep: Q(s) = gain(s) + discount * min(Q(s'), price), shared among nodes.
-        """
-        gains, later = offer.values[:, SWEEP, NOW], following.values[:, SWEEP, NEXT]
-        discount = self._settings.discount * min(1.0, price / (float(later.sum()) + 1e-12))
-        rows = np.empty((len(gains), COLUMNS), np.float32)
-        rows[:, :FEATURES], rows[:, WHEN] = offer.features[:, SWEEP], NEXT
-        rows[:, TARGET] = gains + discount * later
-        # A silent node's values are zero.
-        return rows if gains.all() else rows[gains > 0]
 
     def _update(self) -> float:
         swept, others, size = self._swept.rows, self._others.rows, self._settings.batch

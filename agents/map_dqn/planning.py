@@ -36,7 +36,7 @@ RESERVE_SLOTS = 10
 
 STATUS = np.dtype(
     [
-        ("slot", np.int64),  # Counted here, so that a restored or reloaded agent needs no offset.
+        ("slot", np.int64),
         ("probes", np.int64),  # In this slot.
         ("sweep_slot", np.int64),
         ("scan_position", np.int64),
@@ -72,7 +72,13 @@ class Board(NamedTuple):
 def _compile_plan(digest: str) -> Callable[..., tuple[int, Beams, Beams]]:
     @entry_point
     def plan(
-        board: Board, weights: Floats, beams: Beams, snr: Floats, number: int, new_pass: bool
+        board: Board,
+        weights: Floats,
+        beams: Beams,
+        snr: Floats,
+        answered: NDArray[np.bool_],
+        number: int,
+        new_pass: bool,
     ) -> tuple[int, Beams, Beams]:
         """Answer round `number` with a verdict, the probes to take, and each node's best beam."""
         _ = digest
@@ -84,7 +90,7 @@ def _compile_plan(digest: str) -> Callable[..., tuple[int, Beams, Beams]]:
             np.empty((candidates.OPINIONS, ACTIONS), np.float32), np.empty(ACTIONS, np.float32),
             scratch,
         )  # fmt: skip
-        _value(board, corrections(weights, board.features))
+        _value(board, corrections(weights, board.features), answered)
         probes = np.empty((nodes, FIRST_WIDTH), np.int16)
         worth = np.empty((nodes, SWEEP), np.float32)
         verdict, width = _choose(board, probes, worth, total, misfit, number)
@@ -177,9 +183,10 @@ def _describe_all(
 
 
 @kernel
-def _value(board: Board, corrected: Floats) -> None:
+def _value(board: Board, corrected: Floats, answered: NDArray[np.bool_]) -> None:
+    """A silent node's actions are worth nothing, so it gets only the probes that are free."""
     for index, node in enumerate(board.links.nodes):
-        heard = board.links.snr[index, node.best] >= 0
+        heard = answered[index] and board.links.snr[index, node.best] >= 0
         for action in range(ACTIONS):
             for when in range(2):
                 prior = PRIOR_CENTRE + PRIOR_SCALE * board.features[index, action, when]
@@ -254,7 +261,6 @@ def _sweep_profit(board: Board, misfit: float, allowed: int) -> float:
     remaining = board.links.snr.shape[1] - status.probes
     for index in range(len(board.values)):
         value += board.values[index, SWEEP, NEXT]
-    # Only silent nodes have no value at all.
     if not (value and 0 < remaining <= allowed):
         return 0.0
     value += CURIOSITY * (1 - radio_map.trust(misfit)) * min(status.slot - status.sweep_slot, 1000)
