@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.config import Config
-from hil.devices.libiio import GONE, device, load_adi, reaching
+from hil.devices.libiio import GONE, device, end_buffer, load_adi, reaching
 from hil.errors import DeviceError
 
 LEAST_TX_GAIN_DB = -89.75
@@ -64,6 +64,8 @@ class Receiver(ABC):
         self._channels = sorted({chip.channel for chip in config.hardware.chips})
         self._overdue_s = math.inf
         self._closed = threading.Event()
+        self._buffer: Any = None
+        self._buffer_lock = threading.Lock()
 
     @abstractmethod
     def set_up(self) -> None: ...
@@ -80,6 +82,8 @@ class Receiver(ABC):
         self.sdr.rx_buffer_size = self._config.capture_samples
         self.sdr._rxadc.set_kernel_buffers_count(1)
         self.sdr.ctx.set_timeout(round(self._config.hardware.timeout_s * 1000))
+        self.sdr._rx_init_channels()
+        self._buffer = self.sdr._rxbuf  # pyadi-iio lets go of it when a refill fails
         threading.Thread(target=self._watch, daemon=True).start()
         self._rx()  # this one was filled when the buffer opened
 
@@ -96,9 +100,11 @@ class Receiver(ABC):
         return words.clip(-self._config.full_scale, self._config.full_scale)
 
     def close(self) -> None:
-        """End the buffer without waiting on the radio, and before its context, or libiio dies."""
-        self._closed.set()
-        self._cancel()
+        with self._buffer_lock:
+            self._closed.set()
+            if self._buffer:
+                end_buffer(self._buffer)
+            self._buffer = None
         self.sdr.rx_destroy_buffer()
 
     def _rx(self) -> Any:
@@ -111,12 +117,9 @@ class Receiver(ABC):
     def _watch(self) -> None:
         """libiio's refill has been seen to outlast its timeout after a cable was pulled."""
         while not self._closed.wait(self._config.hardware.timeout_s):
-            if time.monotonic() > self._overdue_s:
-                self._cancel()
-
-    def _cancel(self) -> None:
-        if buffer := self.sdr._rxbuf:
-            buffer.cancel()
+            with self._buffer_lock:
+                if self._buffer and time.monotonic() > self._overdue_s:
+                    self._buffer.cancel()
 
     def _require_channels(self, fix: str) -> None:
         present = sum(word.scan_element for word in self.sdr._rxadc.channels) // 2

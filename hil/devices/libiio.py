@@ -69,6 +69,17 @@ def describe(error: Exception) -> str:
     return f"the radio lacks something that its driver needs ({error!r}); update its firmware"
 
 
+def end_buffer(buffer: Any) -> None:
+    """Destroy it now, without waiting on the radio.
+
+    Dropping it is not enough: a traceback may hold it, and libiio crashes if the garbage collector
+    then takes its context first.
+    """
+    buffer.cancel()
+    buffer.__del__()
+    buffer._buffer = None
+
+
 def device(context: Any, name: str) -> Any:
     if (found := context.find_device(name)) is None:
         raise DeviceError(

@@ -10,7 +10,7 @@ import numpy as np
 from hil.config import Config
 from hil.config.plan import frequency_plan, transmit_decimation
 from hil.devices.converters import mute_ad936x, set_ad936x_lo, set_ad936x_rate
-from hil.devices.libiio import describe, load_adi, load_iio, reaching
+from hil.devices.libiio import describe, end_buffer, load_adi, load_iio, reaching
 from hil.devices.phaser import Phaser
 from hil.errors import DeviceError
 from hil.phy.pilot import build_pilot
@@ -130,6 +130,6 @@ class Transmitter:
     def _drop(self) -> None:
         if self._sdr:
             if self._sdr._txbuf:
-                self._sdr._txbuf.cancel()
+                end_buffer(self._sdr._txbuf)
             self._sdr.tx_destroy_buffer()
             self._sdr = None

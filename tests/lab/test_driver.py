@@ -1,6 +1,7 @@
 """The production driver, through pyadi-iio and libiio, against the simulated front end."""
 
 import errno
+import gc
 import threading
 from dataclasses import replace
 
@@ -171,6 +172,8 @@ def test_a_refill_that_outlasts_libiios_timeout_is_cancelled(lab):
     with pytest.raises(DeviceError, match="did not answer") as caught:
         bench.capture(front_end, [1])
     assert caught.value.__context__.errno == errno.EBADF
+    del caught, receiver
+    gc.collect()  # crashes if the traceback held a live buffer
 
 
 def test_another_board_at_the_same_address_is_not_taken_for_the_first(lab, mocker):
