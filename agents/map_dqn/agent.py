@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from agents.map_dqn import features, radio_map
 from agents.map_dqn.candidates import ACTIONS
 from agents.map_dqn.experience import Memo, Offer
-from agents.map_dqn.links import NEVER, new_links
+from agents.map_dqn.links import new_links
 from agents.map_dqn.planning import SERVE, STATUS, TAKE_SWEEP, Board, plan
 from agents.map_dqn.settings import MapDqnSettings
 from agents.map_dqn.survey import Survey
@@ -180,7 +180,8 @@ class MapDqn(Agent):
 
 def _new_board(setup: Setup, settings: MapDqnSettings) -> Board:
     status: NDArray[Any] = np.zeros(1, STATUS)
-    status["sweep_slot"], status["probe_cost"] = NEVER, setup.probe_cost
+    status["sweep_slot"] = -1
+    status["learning"], status["probe_cost"] = not setup.frozen, setup.probe_cost
     status["discount"], status["max_rounds"] = settings.discount, settings.max_rounds
     if setup.probe_budget:
         status["probe_budget"], status["budget_price"] = setup.probe_budget, FIRST_BUDGET_PRICE

@@ -29,7 +29,9 @@ FIRST_WIDTH, LATER_WIDTH = 12, 6
 LATER_MARKUP = 1.25
 """On the price of a probe in a later round, which also delays the serve."""
 CURIOSITY = 0.002
-"""Added to a sweep's value for each slot without one, off the map: it pays on later passes."""
+"""Added to a sweep's value for each slot without one, while the mobile is off the map."""
+EXPLORATION, HALF_EXPLORED_SWEEPS = 0.012, 100
+"""The same anywhere, while learning, until the map fills: a sweep pays on later passes."""
 PEAK_DECAY_DB = 0.25
 RESERVE_SLOTS = 10
 """Under a budget, the price is steered to keep this many slots' worth of probes in hand."""
@@ -44,11 +46,12 @@ STATUS = np.dtype(
         ("price", np.float64),  # Of a probe, in nats of rate.
         ("budget_price", np.float64),
         ("spare_probes", np.float64),
-        # The rest never change.
+        # The rest come from the setup and the settings.
         ("probe_cost", np.float64),
         ("probe_budget", np.float64),  # Zero for none.
         ("discount", np.float64),
         ("max_rounds", np.int64),
+        ("learning", np.bool_),
     ]
 )
 
@@ -263,7 +266,10 @@ def _sweep_profit(board: Board, misfit: float, allowed: int) -> float:
         value += board.values[index, SWEEP, NEXT]
     if not (value and 0 < remaining <= allowed):
         return 0.0
-    value += CURIOSITY * (1 - radio_map.trust(misfit)) * min(status.slot - status.sweep_slot, 1000)
+    bonus = CURIOSITY * (1 - radio_map.trust(misfit))
+    if status.learning:
+        bonus += EXPLORATION / (1 + board.radio_map.ledger[0].added / HALF_EXPLORED_SWEEPS)
+    value += bonus * (status.slot - status.sweep_slot)
     return value - status.price * remaining
 
 
