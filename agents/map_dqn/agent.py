@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from agents import NO_BEAM, Agent, Decision, Measurement, Reward, Settings, Setup
 from agents.map_dqn import features, radio_map
 from agents.map_dqn.candidates import ACTIONS
 from agents.map_dqn.experience import Memo, Offer
@@ -14,17 +15,7 @@ from agents.map_dqn.settings import MapDqnSettings
 from agents.map_dqn.survey import Survey
 from agents.map_dqn.values import NETWORK, initial_weights
 from agents.network import Floats
-from agents.protocol import (
-    NO_BEAM,
-    Agent,
-    Arrays,
-    Beams,
-    Decision,
-    Measurement,
-    Reward,
-    Settings,
-    Setup,
-)
+from agents.protocol import Arrays, Beams
 from agents.state import nest, unnest
 from agents.tracker import rest_of_sweep, scan_order
 

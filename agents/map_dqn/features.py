@@ -3,6 +3,7 @@
 No feature names a beam or a node, so one network serves them all. An action has two values, in
 nats of rate: that of taking it `NOW`, in one more round, and in the `NEXT` slot's first round.
 For the sweep, `NOW` is what it would gain in this slot and `NEXT` adds the slots that follow.
+The priors' constants come from a random search for the least shortfall without the network.
 """
 
 import math

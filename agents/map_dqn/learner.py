@@ -7,6 +7,7 @@ from agents.fitting import Fitter
 from agents.map_dqn.candidates import SWEEP
 from agents.map_dqn.experience import COLUMNS, TARGET, WHEN, Memo, Offer, outcomes
 from agents.map_dqn.features import FEATURES, NEXT, NOW, PRIOR_CENTRE, PRIOR_SCALE
+from agents.map_dqn.radio_map import DETECTED_SNR
 from agents.map_dqn.settings import MapDqnSettings
 from agents.map_dqn.values import NETWORK
 from agents.network import Floats
@@ -23,6 +24,7 @@ HALF_TRUST_SWEEPS = (100, 4)
 VALUE_FLOOR = 0.01
 """Errors count relative to the value plus this, so that rare large gains do not swamp the rest."""
 PRIOR_PULL = 0.01
+"""The weight of a penalty on corrections, which keeps rarely seen states near their priors."""
 
 
 class Ring:
@@ -93,6 +95,9 @@ class Learner:
 
     def learn(self, slot: int, memo: Memo) -> float | None:
         """Take in a slot; return the loss if an update was made."""
+        # A lab may stand idle for hours, and its noise would push out all that was learned.
+        if memo.snr.max() < DETECTED_SNR:
+            return None
         swept = memo.chose_sweep or memo.surveyed
         ring = self._swept if swept else self._others
         self._sweeps += swept

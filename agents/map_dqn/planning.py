@@ -218,6 +218,7 @@ def _choose(
     for node in links.nodes:
         node.heading, node.moved_slot = motion(node, board.neighbours, status.slot)
     status.peak_db = max(status.peak_db - PEAK_DECAY_DB, decibels(total))
+    # The scan has more places in the list, and more to find, while the map is nearly empty.
     status.scan_position += 1 if radio_map.size(board.radio_map) > 50 else 3
     if status.probe_budget:
         _steer_price(status)

@@ -120,6 +120,13 @@ def test_silent_nodes_cost_nothing_and_are_found_again(policy):
     assert drive.on_best[253:].mean() > 0.9
 
 
+def test_an_absent_mobile_teaches_nothing(policy):
+    noise = np.random.default_rng(0).uniform(0.0625, 0.25, (300, 2, COLUMNS)).astype(np.float32)
+    drive = map_dqn(setup_of(), policy).over(noise, flags=False)
+    np.testing.assert_equal(drive.agent.policy(), policy)
+    assert drive.over(road(1), flags=False).on_best[10:].mean() > 0.9
+
+
 def test_a_map_made_without_a_node_still_serves_it():
     answered = np.tile([True, False], (500, 1))
     drive = map_dqn(setup_of(learn_slots=500)).over(road(5), answered=answered)
