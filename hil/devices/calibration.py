@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -42,7 +42,7 @@ class Element(Offset):
 
 
 class Calibration(_Model):
-    format: Literal[1]
+    format: int
     created: str = Field(max_length=64)
     serial: str = Field(min_length=1, max_length=512)
     carrier_hz: float = Field(gt=0)
@@ -136,7 +136,7 @@ def read_calibration(path: Path) -> Calibration:
         raise InputError(f"{path}: this is not valid JSON: {error}") from None
     if not isinstance(content, dict) or "format" not in content:
         raise InputError(f'{path}: this is not a calibration, which starts with "format"')
-    if content["format"] != FORMAT_VERSION:
+    if content["format"] not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(
             f"{path}: has format {content['format']!r:.20}, and this release reads {FORMAT_VERSION}"
         )

@@ -105,7 +105,7 @@ class Meter:
         steps = np.eye(self.elements)[:, None] * QUARTER_TURNS[:, None] / 4
         beams = (turns + steps).reshape(-1, self.elements)
         power = self.read(beams, np.repeat(gains, 4, axis=0)).power.reshape(-1, 4)
-        return (-1j) ** QUARTER_TURNS @ power.T / 4, power.mean(axis=1)
+        return np.fft.fft(power)[:, 1].astype(np.complex128) / 4, power.mean(axis=1)
 
     def _codebook_of(self, turns: Any, gains: Any) -> Codebook:
         """The beams, between a broadside beam and the omni probe, which drivers look for."""

@@ -54,7 +54,7 @@ def calibrate(config: Config, node: int) -> Result:
         raise RunError(f"{name} cannot be calibrated: {error}") from None
 
     alive = ~dead_elements(each_element)
-    gains: Doubles = alive * float(FULL_GAIN_CODE)
+    gains = (alive * FULL_GAIN_CODE).astype(np.float64)
     turns = _steps(config, -meter.phases_turns(int(each_element.power.argmax())))
     shares = meter.shares(turns, gains)
     responses = np.where(alive, shares * np.exp(-2j * np.pi * turns), 0)

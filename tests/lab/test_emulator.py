@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.config import load_config
-from hil.devices.emulated import build_emulator
+from hil.devices.emulated import build_emulator, served_config
 from sim.emulator.adar1000 import Adar1000
 from sim.emulator.iio import DEVICE
 from sim.emulator.protocol import MAX_LINE_BYTES, Session
@@ -140,3 +140,13 @@ def test_a_plain_pyadi_script_steers_and_sees_three_stale_buffers(lab, mocker):
         powers += [np.mean(abs(sum(sdr.rx())) ** 2) for _ in range(5)]
     sdr.rx_destroy_buffer()
     assert [power > max(powers) / 30 for power in powers] == [True] * 8 + [False] * 2
+
+
+def test_with_walk_the_slot_follows_the_wall_clock(mocker):
+    clock = mocker.patch("sim.emulator.server.time").monotonic
+    clock.return_value = 100.0
+    config = load_config("phaser")
+    with build_emulator(config, walk=True) as emulator:
+        clock.return_value = 102.55
+        adi.ad9361(served_config(config, emulator).nodes[0].board.receiver_uri)
+        assert emulator.stations["bs0"].listener.slot == 25
