@@ -29,7 +29,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class DqnSettings(Settings):
     hidden: tuple[Annotated[int, Field(ge=1, le=8192)], ...] = Field((128, 128), max_length=32)
     """The widths of the hidden layers."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
+    learning_rate: float = Field(2e-3, gt=0, le=1)
     """Adam's step size."""
     discount: float = Field(0.0, ge=0, lt=1)
     """Zero by default, since a beam does not move the car."""
@@ -43,8 +43,10 @@ class DqnSettings(Settings):
     """The first chance that a node serves a random beam."""
     epsilon_floor: Share = 0.02
     """The last such chance."""
-    epsilon_decay: Share = 0.001
+    epsilon_decay: Share = 0.0005
     """How much it falls each slot."""
+    epsilon_unscored: Share = 0.4
+    """The least such chance in a study's unscored slots, where exploring is free."""
     reward_scale: float = Field(0.25, gt=0)
     """Multiplies a rate in bit/s/Hz to give the reward."""
 
@@ -87,7 +89,10 @@ class Dqn(Agent):
 
     def decide(self, measurement: Measurement) -> Decision:
         features = self._fingerprint(measurement)
-        beams = self.choose(forward(self._weights, self._network.widths, features), self._epsilon)
+        epsilon = self._epsilon
+        if measurement.slot < self.setup.learn_slots and not self.setup.frozen:
+            epsilon = max(epsilon, self.settings.epsilon_unscored)
+        beams = self.choose(forward(self._weights, self._network.widths, features), epsilon)
         if self._epsilon:
             floor, decay = self.settings.epsilon_floor, self.settings.epsilon_decay
             self._epsilon = max(self._epsilon - decay, floor)

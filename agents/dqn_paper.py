@@ -20,6 +20,7 @@ AS_PRINTED = {
     "epsilon_start": 1.0,
     "epsilon_floor": 0.1,
     "epsilon_decay": 0.001,
+    "epsilon_unscored": 0.0,
     "target_every": EPISODE_STEPS,  # line 14 of Algorithm 1
     "replay_slots": EPISODES * EPISODE_STEPS,  # the paper gives no limit
     "reward_scale": 1.0,
