@@ -18,7 +18,7 @@ from sionna.phy.channel import AWGN, ApplyOFDMChannel, cir_to_ofdm_channel
 from sionna.phy.ofdm import OFDMModulator
 
 from hil.config import load_config
-from hil.devices.backends import open_front_end
+from hil.devices.simulated import SimulatedFrontEnd
 from hil.devices.world import World
 from hil.phy.codebook import build_codebook, element_positions_wavelengths
 from hil.phy.pilot import build_pilot
@@ -58,14 +58,13 @@ class Captures:
             num_paths=5,
         )
 
-    def ours(self, beams: int, positions: int) -> Timer:
-        capture = open_front_end(self._config, 0, self._codebook, self._world).capture
-        chosen = np.arange(beams, dtype=np.int16)
-        samples, peaks = np.empty((beams, 128, 2), np.int16), np.empty(beams, np.uint16)
+    def ours(self, beams: int, positions: int, batch: int) -> Timer:
+        front_end = SimulatedFrontEnd(self._world, 0, self._codebook)
+        chosen = np.tile(np.arange(beams), (batch, 1))
 
         def work() -> None:
-            for slot in range(positions):
-                capture(slot, 0, chosen, 28, samples, peaks)
+            for slot in range(0, positions, batch):
+                front_end.capture_drive(slot, chosen, 28)
 
         return _timer(work, positions)
 

@@ -136,13 +136,13 @@ def capture_rows(folder: Path, scenario: Path) -> Iterator[str]:
     from benchmarks.capture_rates import Captures
 
     captures = Captures(scenario)
-    # The peers' batch sizes are the best of those tried.
+    # The batch sizes are the best of those tried.
     for work, beams, positions, batches, least in (
-        ("One capture per position", 1, 4096, (512, 256), 20),
-        ("A 256-beam sweep per position", 256, 512, (512, 8), 3),
+        ("One capture per position", 1, 4096, (512, 256, 1024), 20),
+        ("A 256-beam sweep per position", 256, 512, (512, 8, 8), 3),
     ):
         ours, deepmimo, sionna = interleaved(
-            captures.ours(beams, positions),
+            captures.ours(beams, positions, batches[2]),
             captures.deepmimo(beams, positions, batches[0]),
             captures.sionna(beams, positions, batches[1]),
         )

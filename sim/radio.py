@@ -84,7 +84,7 @@ class Radio:
         if self._wiring:
             self._positions = np.ascontiguousarray(antenna.positions[:, self._wiring])
         self.transmit(pilot)
-        self._block = -1
+        self._first_slot = 0
         self._block_rays: Doubles = np.empty(0)
 
     def transmit(
@@ -119,20 +119,22 @@ class Radio:
         samples: NDArray[np.int16],
         peaks: NDArray[np.uint16],
         chain: int = ALL_CHAINS,
+        slots: int = 1,
     ) -> None:
         """Capture through rows `beams` of `weights` into the first rows of `samples` and `peaks`.
 
-        The caller vouches for the beam numbers and for room in both arrays.
+        Each of `slots` slots from `slot` on takes an equal run of `beams`. The caller vouches for
+        the beam numbers and for room in both arrays.
         """
-        block, row = divmod(slot, BLOCK_SLOTS)
-        if block != self._block:
-            self._block_rays = self.rays(block * BLOCK_SLOTS + np.arange(BLOCK_SLOTS))
-            self._block = block
+        row = slot - self._first_slot
+        if not 0 <= row <= len(self._block_rays) - slots:
+            self._block_rays = self.rays(slot + np.arange(max(slots, BLOCK_SLOTS)))
+            self._first_slot, row = slot, 0
         if self._wiring:
             weights = np.ascontiguousarray(weights[beams][..., self._wiring])
             beams = np.arange(len(beams), dtype=np.int16)
         render(
-            self._block_rays[row],
+            self._block_rays[row : row + slots],
             self._positions,
             weights,
             beams,

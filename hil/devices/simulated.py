@@ -1,7 +1,7 @@
 """The front end of the `sim` backend."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hil.devices.protocol import DeviceInfo
 from hil.devices.world import World
@@ -11,11 +11,11 @@ from hil.phy.codebook import Codebook
 class SimulatedFrontEnd:
     def __init__(self, world: World, node: int, codebook: Codebook) -> None:
         self.info = DeviceInfo(driver="sim")
+        self._capture_samples = world.config.capture_samples
         self._radio = world.radio(node)
         self._weights = self._radio.antenna.weights(codebook.phase_codes, codebook.gain_codes)
         # Load the kernels now, and not against the first slot's deadline.
-        nothing = np.empty((0, world.config.capture_samples, 2), np.int16)
-        self.capture(0, 0, np.empty(0, np.int16), 0, nothing, np.empty(0, np.uint16))
+        self.capture_drive(0, [[0]], 0)
 
     def serve(self, beam: int) -> None:
         """Nothing to do: a simulated capture depends on its own beam alone."""
@@ -33,3 +33,23 @@ class SimulatedFrontEnd:
 
     def close(self) -> None:
         """Nothing to release."""
+
+    def capture_drive(self, first_slot: int, beams: ArrayLike, gain_db: int) -> NDArray[np.int16]:
+        """Captures [slots, captures, length, 2] for `beams` [slots, captures], with no loop.
+
+        They are the samples of a run that probes those beams at that gain.
+        """
+        chosen = np.asarray(beams)
+        if (
+            chosen.ndim != 2
+            or not chosen.size
+            or chosen.min() < 0
+            or chosen.max() >= len(self._weights)
+        ):
+            raise ValueError(f"beams must be [slots, captures], from 0 to {len(self._weights) - 1}")
+        samples = np.empty((chosen.size, self._capture_samples, 2), np.int16)
+        peaks, listed = np.empty(chosen.size, np.uint16), chosen.astype(np.int16).ravel()
+        self._radio.capture(
+            first_slot, 0, self._weights, listed, gain_db, samples, peaks, slots=len(chosen)
+        )
+        return samples.reshape(*chosen.shape, -1, 2)

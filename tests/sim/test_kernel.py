@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hil.config import load_config
+from hil.devices.simulated import SimulatedFrontEnd
 from hil.devices.world import World
 from hil.phy.codebook import build_codebook
 from hil.phy.pilot import build_pilot
@@ -183,3 +184,13 @@ def test_a_capture_depends_on_its_number_and_not_on_batching_or_history():
     for number, beam in reversed(list(enumerate([5, 9, 200]))):
         np.testing.assert_array_equal(bench.capture([beam], first=number)[0], together[number])
     assert (bench.capture([5], first=1)[0] != together[0]).any()
+
+
+def test_a_drive_at_once_is_its_slots_one_by_one():
+    bench = Bench({key: True for key, value in IDEAL.items() if value is False})
+    beams = np.random.default_rng(0).integers(341, size=(700, 2))
+    front_end = SimulatedFrontEnd(bench.world, 0, bench.codebook)
+    one_by_one = [bench.capture(own, slot=50 + step) for step, own in enumerate(beams)]
+    np.testing.assert_array_equal(front_end.capture_drive(50, beams, 20) @ (1, 1j), one_by_one)
+    with pytest.raises(ValueError, match="from 0 to 340"):
+        front_end.capture_drive(0, [[341]], 20)
