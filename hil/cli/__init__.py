@@ -1,5 +1,6 @@
 """The `beamloop` command. Each command imports what it needs, so that help answers at once."""
 
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -40,3 +41,5 @@ def main() -> None:
     except BeamloopError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # spares the exit a collection over all of torch and Numba

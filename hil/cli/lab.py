@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hil.cli.loop import Endpoint, Keys
-from hil.cli.options import Assignments, ConfigName, Seed, configured
+from hil.cli.options import Arm, Assignments, ConfigName, Seed, configured
 from hil.errors import InputError, RunError
 from hil.study.children import is_child, stop_on_signals
 from hil.traces.events import Event
@@ -23,7 +23,6 @@ Radios = Annotated[
     str | None, typer.Option("--backend", metavar="emulator|hardware", help="Which radios.")
 ]
 Names = Annotated[list[str] | None, typer.Option("--name", help="Only this node; may be repeated.")]
-Arm = Annotated[bool, typer.Option("--arm", help="Let the mobile transmit.")]
 Placed = Annotated[
     bool, typer.Option("--placed", help="The source already stands at broadside: ask nothing.")
 ]

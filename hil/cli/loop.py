@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hil.cli.options import Assignments, Backend, ConfigName, Seed, configured
+from hil.cli.options import Arm, Assignments, Backend, ConfigName, Seed, configured
 from hil.errors import BeamloopError, InputError
 from hil.study.children import is_child, stop_on_signals
 
@@ -46,12 +46,13 @@ def run(
     assignments: Assignments = None,
     live: Live = False,
     resume: Resume = False,
+    arm: Arm = False,
 ) -> None:
     """Start the controller and every node, and record a run."""
     settings = configured(
         config, assignments, run__agent=_agent(agent, policy), run__policy=policy,
         run__frozen=frozen, run__slots=slots, run__seed=seed, run__realtime=realtime,
-        run__backend=backend, run__transport=transport,
+        run__backend=backend, run__transport=transport, mobile__armed=arm,
     )  # fmt: skip
     _control(settings, _folder(config, out, resume), live, resume, launch=True)
 

@@ -21,6 +21,7 @@ Assignments = Annotated[
 Backend = Annotated[
     str | None, typer.Option(metavar="sim|emulator|hardware", help="What makes the samples.")
 ]
+Arm = Annotated[bool, typer.Option("--arm", help="Let the mobile transmit.")]
 Seed = Annotated[int | None, typer.Option(help="Sets the drives, the noise and the agent.")]
 
 

@@ -63,7 +63,7 @@ class Controller:
         self._all_answered: NDArray[np.bool_] = np.ones(len(config.nodes), np.bool_)
         self._pass_number = -1
         self._record = self._new_slot(0)
-        self._first_probes = self._no_probes
+        self._first_probes: Beams = self._no_probes
         self._unsettled: tuple[SlotRecord, Any, Replies] | None = None
         self._mark = self._slot_end = 0.0
 

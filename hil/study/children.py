@@ -36,11 +36,6 @@ class Children:
         self.processes[name] = process
         return process
 
-    def dead(self) -> dict[str, int]:
-        """The exit status of each child that has ended."""
-        statuses = {name: process.poll() for name, process in self.processes.items()}
-        return {name: status for name, status in statuses.items() if status is not None}
-
     def __enter__(self) -> Self:
         return self
 
