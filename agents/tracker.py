@@ -17,15 +17,15 @@ _SPARE_PROBES = 3
 class TrackerSettings(Settings):
     neighbours: Literal[2, 4, 8] = 4
     """Probed beside the last beam: left and right; also below and above; also the diagonals."""
-    drop_db: float = Field(default=7.0, gt=0)
+    drop_db: float = Field(default=6.5, gt=0)
     """Sweep when the nodes' summed SNR falls this far below its recent peak."""
-    peak_decay_db: float = Field(default=0.25, ge=0)
+    peak_decay_db: float = Field(default=0.2, ge=0)
     """How much of that peak is forgotten each slot, so that driving away is not a drop."""
-    sweep_period: int = Field(default=260, ge=1)
+    sweep_period: int = Field(default=400, ge=1)
     """Slots without a sweep after which one is taken anyway."""
     rivals: int = Field(default=4, ge=0, le=64)
     """At most this many other paths' beams are watched, and as many beams scanned in turn."""
-    rival_db: float = Field(default=10.0, ge=0)
+    rival_db: float = Field(default=12.0, ge=0)
     """A beam is watched while it last read within this of the summed SNR."""
     rival_share: float = Field(default=0.006, ge=0, le=1)
     """The share of a slot that watching and scanning may take, where probes take time."""
