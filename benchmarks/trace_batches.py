@@ -2,8 +2,8 @@
 
 A batch is the slots' records, their capture records and their samples, from the page cache. The
 run is `dqn`'s, whose slots are near enough alike for HDF5 to hold a padded row for each. The file
-stays open, is not compressed, and is read both ways that h5py's docs give: by a sorted list of
-rows, and row by row with `read_direct`. The faster counts.
+stays open, is not compressed, and is read in each way that h5py's docs give: by a sorted list of
+rows, by one index at a time, and with `read_direct`. The fastest counts.
 """
 
 import tempfile
@@ -45,13 +45,13 @@ def to_hdf5(trace: Trace, path: Path, checksums: bool) -> None:
 
 
 def hdf5_readers(rows: h5py.Dataset) -> list[Reader]:
-    def one_by_one(slots: np.ndarray) -> np.ndarray:
+    def direct(slots: np.ndarray) -> np.ndarray:
         batch = np.empty((len(slots), rows.shape[1]), np.uint8)
         for place, slot in enumerate(slots.tolist()):
             rows.read_direct(batch, np.s_[slot], np.s_[place])
         return batch
 
-    return [lambda slots: rows[np.sort(slots)], one_by_one]
+    return [lambda slots: rows[np.sort(slots)], lambda slots: [rows[s] for s in slots], direct]
 
 
 def median_us(read: Reader) -> float:

@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,8 @@ def train(
     scores = None
     if not stop.is_set() and any(p.swept for p in held_out):
         frozen = ready_agent(config, corpus.setup(frozen=True), corpus.codebook, out)
-        scores = _score(corpus, frozen, held_out, stop)
+        with suppress(Interrupted):
+            scores = _score(corpus, frozen, held_out, stop)
     return {"passes": len(passes), "epochs": epochs, "slots": player.slots, "held_out": scores}
 
 

@@ -2,13 +2,13 @@
 
 import json
 import platform
-import zlib
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from zlib_ng.zlib_ng import crc32
 
 from hil.config.section import MAX_BEAMS, MAX_CAPTURE_SAMPLES, MAX_NODES, MAX_SLOTS
 from hil.errors import InputError
@@ -131,4 +131,4 @@ def read_manifest(folder: Path) -> Manifest:
 
 def _checksum(content: dict[str, Any]) -> int:
     """Of the values, so that a change of line ends or indents is no damage."""
-    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+    return crc32(json.dumps(content, sort_keys=True).encode())

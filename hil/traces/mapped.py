@@ -1,12 +1,12 @@
 """An append-only file of fixed-width rows, mapped into memory."""
 
 import mmap
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from hil.traces.files import Damage
 
@@ -45,7 +45,7 @@ class MappedRows:
         """The CRC-32 of each run of rows, without its last `less_bytes`."""
         data = self.rows.reshape(-1).data
         spans = (starts * self.row_bytes).tolist(), (stops * self.row_bytes - less_bytes).tolist()
-        return np.array([zlib.crc32(data[a:b]) for a, b in zip(*spans, strict=True)], np.uint32)
+        return np.array([crc32(data[a:b]) for a, b in zip(*spans, strict=True)], np.uint32)
 
     def release(self) -> None:
         """Hand the pages that were read back to the system's cache."""

@@ -1,12 +1,12 @@
 """Policies and checkpoints: named arrays in safetensors files, with labels and a checksum."""
 
 import json
-import zlib
 from pathlib import Path
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from zlib_ng.zlib_ng import crc32
 
 from agents.protocol import Arrays
 from hil.errors import InputError
@@ -65,5 +65,5 @@ def load_arrays(path: Path, file_format: str) -> tuple[Arrays, Labels]:
 
 
 def _checksum(arrays: Arrays, labels: Labels) -> str:
-    parts = {name: (a.dtype.str, a.shape, zlib.crc32(a.data)) for name, a in arrays.items()}
-    return str(zlib.crc32(json.dumps([labels, parts], sort_keys=True).encode()))
+    parts = {name: (a.dtype.str, a.shape, crc32(a.data)) for name, a in arrays.items()}
+    return str(crc32(json.dumps([labels, parts], sort_keys=True).encode()))

@@ -35,6 +35,18 @@ class Batch(NamedTuple):
     samples: NDArray[np.int16]
 
 
+class _Picked(NamedTuple):
+    numbers: Places
+    records: Records
+    previous: Records
+
+    def extents(self, field: str) -> tuple[Places, Places]:
+        """Where the slots' data start, which is where the slots before them end, and stop."""
+        starts = self.previous[field].astype(np.int64)
+        starts[self.numbers == 0] = 0
+        return starts, self.records[field].astype(np.int64)
+
+
 class Trace:
     """The committed slots of a run folder, memory-mapped.
 
@@ -120,12 +132,11 @@ class Trace:
 
     def captures(self, which: Selection) -> Records:
         """The slots' captures as `layout.CAPTURE` records, slot by slot and round by round."""
-        numbers = self._numbers(which)
-        return self._captures_of(numbers, self._records(numbers))
+        return self._captures_of(self._pick(self._numbers(which)))
 
     def capture_counts(self, which: Selection) -> Places:
         """[slots]: how many of `captures` each has."""
-        starts, stops = self._extents(self.slots(which), "captures_end")
+        starts, stops = self._pick(self._numbers(which)).extents("captures_end")
         return stops - starts
 
     def samples(self, captures: Records) -> NDArray[np.int16]:
@@ -134,7 +145,7 @@ class Trace:
             raise InputError(f"{self.folder} holds powers only, no samples")
         numbers = captures["slot"].astype(np.int64)
         if not (checked := self._checked[numbers] & _SAMPLES).all():
-            self._check_samples(np.unique(numbers[checked == 0]))
+            self._check_samples(self._pick(np.unique(numbers[checked == 0])))
         samples = np.empty((len(captures), self._recordings[0].row_bytes), np.uint8)
         nodes, rows = np.array(captures["node"]), captures["row"].astype(np.int64)
         order = None if (nodes[1:] >= nodes[:-1]).all() else nodes.argsort(kind="stable")
@@ -149,11 +160,11 @@ class Trace:
 
     def batch(self, which: Selection) -> Batch:
         """All that the slots hold. The captures come node by node, which is the fastest order."""
-        numbers = self._numbers(which)
-        records = self._records(numbers)
-        captures = self._captures_of(numbers, records)
+        picked = self._pick(self._numbers(which))
+        captures = self._captures_of(picked)
         captures = captures.take(captures["node"].argsort(kind="stable"))
-        return Batch(records, captures, self.samples(captures))
+        self._check_samples(picked)
+        return Batch(picked.records, captures, self.samples(captures))
 
     def channels(self, captures: Records) -> NDArray[np.complex64]:
         """[captures, subcarriers], where |channel|^2 is an SNR. Without samples: one subcarrier."""
@@ -164,8 +175,9 @@ class Trace:
 
     def check(self, which: Selection) -> None:
         """Check all that the slots hold."""
-        self.captures(which)
-        self._check_samples(self._numbers(which))
+        picked = self._pick(self._numbers(which))
+        self._captures_of(picked)
+        self._check_samples(picked)
 
     @cached_property
     def _estimator(self) -> Estimator:
@@ -196,45 +208,41 @@ class Trace:
             self._checked[new] |= _RECORD
         return records
 
-    def _captures_of(self, numbers: Places, records: Records) -> Records:
-        starts, stops = self._extents(records, "captures_end")
-        fresh = self._checked[numbers] & _CAPTURES == 0
-        if fresh.any():
-            expected = records["captures_crc"][fresh]
-            _check(self._captures, numbers[fresh], starts[fresh], stops[fresh], expected)
+    def _pick(self, numbers: Places) -> _Picked:
+        both = self._records(np.concatenate([numbers, np.maximum(numbers - 1, 0)]))
+        return _Picked(numbers, both[: len(numbers)], both[len(numbers) :])
+
+    def _captures_of(self, picked: _Picked) -> Records:
+        starts, stops = picked.extents("captures_end")
+        fresh = not (self._checked[picked.numbers] & _CAPTURES).all()
+        if fresh:
+            _check(self._captures, picked.numbers, starts, stops, picked.records["captures_crc"])
         counts = stops - starts
         places = np.repeat(stops - counts.cumsum(), counts) + np.arange(counts.sum())
         captures = self._captures.take(places, layout.CAPTURE)
-        if fresh.any():
-            self._check_ranges(captures, records, counts)
-            self._checked[numbers] |= _CAPTURES
+        if fresh:
+            self._check_ranges(captures, picked, counts)
+            self._checked[picked.numbers] |= _CAPTURES
         return captures
 
-    def _extents(self, records: Records, field: str) -> tuple[Places, Places]:
-        """Where the slots' data start, which is where the slots before them end, and stop."""
-        numbers = records["slot"].astype(np.int64)
-        starts = self._records(np.maximum(numbers - 1, 0))[field].astype(np.int64)
-        starts[numbers == 0] = 0
-        return starts, records[field].astype(np.int64)
-
-    def _check_ranges(self, captures: Records, records: Records, counts: Places) -> None:
-        owners = np.repeat(np.arange(len(records)), counts)
-        numbers, nodes = records["slot"][owners], captures["node"]
-        strange = (captures["slot"] != numbers) | (nodes >= len(self.layout.nodes))
-        strange |= (captures["beam"] < 0) | (captures["beam"] >= self.layout.beams)
+    def _check_ranges(self, captures: Records, picked: _Picked, counts: Places) -> None:
+        owners, node_count = np.repeat(np.arange(len(counts)), counts), len(self.layout.nodes)
+        numbers, nodes = picked.numbers[owners], captures["node"]
+        strange = (captures["slot"] != numbers) | (nodes >= node_count)
+        strange |= captures["beam"].view("<u2") >= self.layout.beams
         if not strange.any():
-            starts, stops = self._extents(records, "rows_end")
-            rows = captures["row"].astype(np.int64)
-            strange = (rows < starts[owners, nodes]) | (rows >= stops[owners, nodes])
+            cells, rows = owners * node_count + nodes, captures["row"].astype(np.int64)
+            starts, stops = picked.extents("rows_end")
+            strange = (rows < starts.take(cells)) | (rows >= stops.take(cells))
         _refuse(self._captures, numbers, strange, "has a capture that is out of range")
 
-    def _check_samples(self, numbers: Places) -> None:
-        records = self._records(numbers)
-        starts, stops = self._extents(records, "rows_end")
+    def _check_samples(self, picked: _Picked) -> None:
+        if (self._checked[picked.numbers] & _SAMPLES).all():
+            return
+        (starts, stops), checksums = picked.extents("rows_end"), picked.records["samples_crc"]
         for node, recording in enumerate(self._recordings):
-            expected = records["samples_crc"][:, node]
-            _check(recording, numbers, starts[:, node], stops[:, node], expected)
-        self._checked[numbers] |= _SAMPLES
+            _check(recording, picked.numbers, starts[:, node], stops[:, node], checksums[:, node])
+        self._checked[picked.numbers] |= _SAMPLES
 
 
 def _check(

@@ -124,7 +124,8 @@ class _Spelling:
                     self._doubtful.setdefault(mark, f"line {line}: {cell!r}")
                 elif mark in cell and not np.isnan(_number(cell)):
                     self._decimal.add(mark)
-        self._whole = self._whole or any(len(c) == 3 and c.isdigit() for c in cells[1:])
+        if not (self._whole or self._decimal):
+            self._whole = any(len(cell) == 3 and cell.isdigit() for cell in cells[1:])
 
     def check(self) -> None:
         for mark, place in self._doubtful.items():

@@ -52,7 +52,11 @@ def _first_damage(trace: Trace, start: int) -> tuple[int, str]:
         try:
             trace.check(slot)
         except Damage as damage:
-            return slot, str(damage)
+            size = slot * trace.slot_dtype.itemsize
+            return slot, (
+                f"{damage}; to use or resume the slots before it, cut a copy's {layout.SLOTS} "
+                f"to {size} bytes and remove its {layout.SUMMARY}"
+            )
     return start, f"{trace.folder} changed while it was checked"
 
 

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from io import FileIO
@@ -11,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from hil.errors import InputError, RunError
 from hil.traces import layout
@@ -100,7 +100,7 @@ class TraceWriter:
                 slots["samples_crc"][:, node] = _checksums(samples[node], own_ends)
         slots["captures_crc"] = _checksums(captures, ends)
         records = slots.view(np.uint8).reshape(len(slots), -1)
-        slots["crc"] = [zlib.crc32(record) for record in records[:, :-4]]
+        slots["crc"] = [crc32(record) for record in records[:, :-4]]
         with self._writing():
             try:
                 for recording, own_samples in zip(self._recordings, samples, strict=True):
@@ -178,4 +178,4 @@ def _checksums(rows: NDArray[Any], ends: NDArray[np.intp]) -> list[int]:
     """The CRC-32 of each run of rows."""
     data = _bytes(rows)
     stops = (ends * (rows.nbytes // max(len(rows), 1))).tolist()
-    return [zlib.crc32(data[start:stop]) for start, stop in zip([0, *stops], stops, strict=False)]
+    return [crc32(data[start:stop]) for start, stop in zip([0, *stops], stops, strict=False)]

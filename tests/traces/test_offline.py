@@ -64,19 +64,25 @@ def test_an_agent_sees_and_pays_for_only_what_it_asks(drives, mocker):
     assert scores["effective_rate"] == pytest.approx(np.mean(np.log2(1 + snr[:, 0])))
 
 
-def test_eval_agrees_with_a_live_run_of_the_same_drives(small, swept, policy):
-    for options in ({"run__agent": "tracker"}, {"run__agent": "fixed"}):
-        live = session.run(small(run__slots=300, **options))
-        offline = evaluate([swept], options["run__agent"])
+def test_eval_predicts_a_live_run_on_new_drives(small, policy, tmp_path):
+    new, runs = {"run__slots": 300, "run__seed": 7}, [tmp_path / "new"]
+    session.run(small(run__agent="sweep", **new), runs[0])
+    for agent in ("tracker", "fixed"):
+        live, offline = session.run(small(run__agent=agent, **new)), evaluate(runs, agent)
         assert offline["shortfall"] == pytest.approx(live["shortfall"], abs=0.01)
         assert offline["probes_per_slot"] == pytest.approx(live["probes_per_slot"], rel=0.1)
     frozen = {"run__agent": "dqn", "run__policy": policy, "run__frozen": True}
-    live = session.run(small(run__slots=300, agents__dqn__hidden=[48], **frozen))
+    live = session.run(small(agents__dqn__hidden=[48], **frozen, **new))
+    shortfall = evaluate(runs, policy=policy)["shortfall"]
+    assert shortfall == pytest.approx(live["shortfall"], rel=0.2)
+    assert shortfall < 0.7 * offline["shortfall"]
+
+
+def test_eval_says_when_a_policy_has_seen_the_passes(swept, policy):
     events = []
-    offline = evaluate([swept], policy=policy, report=events.append)
-    assert offline["shortfall"] == pytest.approx(live["shortfall"], abs=0.01)
-    assert offline["shortfall"] < 0.7 * evaluate([swept], "random")["shortfall"]
-    assert "trained on 4 of these 5 passes" in events[0].text
+    evaluate([swept], policy=policy, overrides={"offline.passes": "held-out"}, report=events.append)
+    evaluate([swept], policy=policy, report=events.append)
+    assert ["trained on 4 of these 5 passes" in event.text for event in events] == [True]
 
 
 def test_held_out_passes_never_reach_the_learner(drives, tmp_path):
