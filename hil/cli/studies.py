@@ -50,6 +50,7 @@ def compare(
 ) -> None:
     """Score agents on the same simulated drives. After an interruption, start it again."""
     with stop_on_signals() as stop:
+        from hil.cli.console import write_report
         from hil.config import parse_assignments
         from hil.study.compare import compare, default_folder
         from hil.study.compare_plan import parse_variations, plan_comparison
@@ -68,10 +69,7 @@ def compare(
             )  # fmt: skip
     _print_means(result["agents"], seeds)
     typer.echo(f"Results: {out}")
-
-    from hil.views.report import write_report
-
-    typer.echo(f"Report: {write_report([out])}")
+    write_report(out)
 
 
 @contextmanager

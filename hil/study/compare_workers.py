@@ -83,7 +83,7 @@ def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[list[Any]]:
         from distributed import Client
         from distributed.comm import get_address_host_port
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'beamloop[dask]'") from None
+        raise InputError("--scheduler needs Dask: in a clone, pip install '.[dask]'") from None
     try:
         get_address_host_port(scheduler)
     except ValueError as error:
