@@ -134,14 +134,17 @@ class Dqn(Agent):
 
     def _learn_sweep(self, features: Floats, snr: Floats) -> float:
         """A recorded sweep gives every beam's reward, so all outputs are fitted at once."""
-        rewards = np.log2(1 + snr).reshape(-1) * np.float32(self.settings.reward_scale)
         if self._sweeps is None:
-            self._sweeps = Replay(self.settings.replay_slots, features=features, rewards=rewards)
-        self._sweeps.add(features=features, rewards=rewards)
+            self._sweeps = Replay(self.settings.replay_slots, features=features, snr=snr)
+        self._sweeps.add(features=features, snr=snr)
         batch = self._sweeps.sample(self._sampler, self.settings.batch)
-        targets = batch["rewards"]
-        every_output = np.tile(np.arange(len(rewards)), (len(targets), 1))
-        return self._fit(batch["features"], every_output, targets, targets > 0)
+        loss = self._fitter.fit_sweeps(batch["features"], batch["snr"], self.settings.reward_scale)
+        self._updates += 1
+        # The policy is a running mean of the weights, which is rid of the last steps' noise.
+        share = np.float32(max(1e-3, 10 / (self._updates + 9)))
+        self._weights = self._weights + (self._fitter.weights() - self._weights) * share
+        self.policy_version += 1
+        return loss
 
     def _update(self) -> float:
         batch = self._replay.sample(self._sampler, self.settings.batch)
@@ -153,12 +156,7 @@ class Dqn(Agent):
             )
         heads = np.arange(self.setup.nodes) * self.setup.beams
         chosen = heads + np.maximum(batch["beams"], 0)
-        return self._fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)
-
-    def _fit(
-        self, inputs: Floats, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[np.bool_]
-    ) -> float:
-        loss = self._fitter.fit(inputs, chosen, targets, counted)
+        loss = self._fitter.fit(batch["features"], chosen, targets, batch["beams"] != NO_BEAM)
         self._updates += 1
         self._weights = self._fitter.weights()
         self.policy_version += 1

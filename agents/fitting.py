@@ -18,6 +18,9 @@ torch.set_num_threads(1)
 ONEDNN_FROM = 1 << 20 if torch.backends.mkldnn.is_available() else math.inf
 """The multiplications in a product from which oneDNN's speed outweighs its set-up."""
 
+SOFTMAX_BITS, HUBER_BITS, RATE_WEIGHT = 0.4, 4.0, 0.03
+"""Of `sweep_loss`. The first two are in bit/s/Hz."""
+
 Loss = Callable[[torch.Tensor], tuple[float, torch.Tensor]]
 """Maps a batch's outputs to the loss and to its gradient with respect to those outputs."""
 
@@ -31,6 +34,26 @@ def smooth_l1(
     weighted = slopes * counted / errors.numel()
     loss = (weighted * (errors - 0.5 * slopes)).sum()
     return float(loss), torch.zeros_like(outputs).scatter_add_(1, chosen, weighted)
+
+
+def sweep_loss(
+    outputs: torch.Tensor, snr: torch.Tensor, scale: float
+) -> tuple[float, torch.Tensor]:
+    """A `Loss` that is least where the outputs are `scale` times the rates of `snr`.
+
+    `snr` is [batch, nodes, beams]. Most of the loss is the divergence between the softmax of the
+    rates and of the outputs, weighted by each node's share of the power: only the order of the
+    strong beams decides anything. A little smooth L1 on every beam keeps the outputs rates.
+    """
+    values, rates = outputs.view(snr.shape) / scale, torch.log2(1 + snr)
+    best = snr.amax(2, keepdim=True)
+    shares = best / best.sum(1, keepdim=True).clamp(min=1e-30)
+    ours, theirs = (torch.log_softmax(v / SOFTMAX_BITS, 2) for v in (values, rates))
+    wanted, errors = theirs.exp(), (values - rates) * (best > 0)
+    slopes = errors.clamp(-HUBER_BITS, HUBER_BITS) * RATE_WEIGHT
+    loss = shares * wanted * (theirs - ours) + slopes * (errors - slopes / (2 * RATE_WEIGHT))
+    gradient = shares * (ours.exp() - wanted) / SOFTMAX_BITS + slopes
+    return float(loss.sum()) / len(snr), gradient.view(outputs.shape) / (scale * len(snr))
 
 
 class Fitter:
@@ -64,6 +87,10 @@ class Fitter:
         """One `step` on `smooth_l1`."""
         tensors = [torch.from_numpy(array) for array in (chosen, targets, counted)]
         return self.step(inputs, lambda outputs: smooth_l1(outputs, *tensors))
+
+    def fit_sweeps(self, inputs: Floats, snr: Floats, scale: float) -> float:
+        """One `step` on `sweep_loss`."""
+        return self.step(inputs, lambda outputs: sweep_loss(outputs, torch.from_numpy(snr), scale))
 
     def step(self, inputs: Floats, loss: Loss) -> float:
         """One update. Raises FloatingPointError, and changes nothing, if the loss is not finite."""
