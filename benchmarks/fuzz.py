@@ -73,7 +73,8 @@ class Script:
 
 
 def wire(folder: Path) -> Target:
-    config = load_config("street", SMALL | {"run.realtime": True})
+    one_node = [{"name": "bs0", "position_m": [0, 12, 6]}]
+    config = load_config("street", SMALL | {"run.realtime": True, "nodes": one_node})
     codebook = build_codebook(config)
     radio, terms = open_front_end(config, 0, codebook), messages.Terms.of(config, codebook)
     welcome = messages.WELCOME_FIELDS.pack(messages.WELCOME, 5, 1, 0)
@@ -92,7 +93,7 @@ def wire(folder: Path) -> Target:
                 node.handle(message[1:])
         hub = Script([b"a" + hello, *script])
         fleet = Fleet(config, terms, hub, hub, 1, lambda event: event.line())
-        fleet._handle(*hub.receive(0))
+        fleet.join()
         fleet.send(0, command, len(reply))
         assert (got := fleet.collect(0.5)[0]) is None or got[4:46] == command[4:]
         fleet.wait_until(5)
