@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
-	$(BIN)/beamloop run paper --agent dqn --slots 10000
+	$(BIN)/beamloop run street --slots 10000
 
 test: lint
 	$(BIN)/python .ci/system_packages.py

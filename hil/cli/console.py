@@ -31,7 +31,7 @@ SCORE_FORMATS = {
     "missed_slots": "{:,}",
     "loop_us": "{0[p50]} median, {0[p99]} p99",
 }
-PROGRESS_LINES = 10
+PROGRESS_PERCENTS = (1, 2, 5, *range(10, 101, 10))
 
 
 def tell(event: Event) -> None:
@@ -58,14 +58,34 @@ def write_report(folder: Path) -> None:
 
 
 @contextmanager
+def compiling_notice() -> Iterator[None]:
+    """Explains the wait of a first run."""
+    from numba.core import event
+
+    class Notice(event.Listener):  # type: ignore[misc]
+        told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.told:
+                self.told = True
+                status.print("compiling kernels, which only a first run has to do")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
+
+
+@contextmanager
 def slot_progress(agent: str, slots: int) -> Iterator["SlotProgress"]:
-    """A bar, and a line for each tenth of the run with its shortfall beside that of fixed beams."""
+    """A bar, and now and then a line with the latest shortfall beside that of the best fixed beams."""
     import numpy as np
 
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("slots"), TimeRemainingColumn()
     bar = Progress(*columns, console=status, transient=True, auto_refresh=False)
     task = bar.add_task("", total=slots)
-    marks = deque(sorted({slots * (n + 1) // PROGRESS_LINES for n in range(PROGRESS_LINES)} - {0}))
+    marks = deque(sorted({slots * percent // 100 for percent in PROGRESS_PERCENTS} - {0}))
     sums = np.zeros(3)
 
     def show(rows: Any) -> None:

@@ -136,6 +136,7 @@ def _control(config: "Config", out: Path, live: bool, resume: bool, launch: bool
         from hil.cli import console
         from hil.study import session
 
+        stack.enter_context(console.compiling_notice())
         if live:
             from hil.views.live import live_page
 

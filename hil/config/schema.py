@@ -24,7 +24,7 @@ Gain = Annotated[int, Field(ge=-100, le=100)]
 class Run(Section):
     """What a run does. Most keys also have a command-line option."""
 
-    agent: str = "dqn"
+    agent: str = "map-dqn"
     """A built-in agent, an entry point or `module:Class`."""
     slots: int = Field(2000, ge=1, le=MAX_SLOTS)
     """How many slots to run."""
