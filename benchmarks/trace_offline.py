@@ -15,7 +15,7 @@ from hil.traces.layout import POLICY
 
 CASES = {
     # preset, agent, recorded sweeps, online slots
-    "paper": ("paper", "dqn", 10_000, 100_000),
+    "paper": ("paper", "dqn", 30_000, 200_000),
     "street": ("street", "map-dqn", 4000, 20_000),
 }
 SCORED_SLOTS = 4000

@@ -1,4 +1,4 @@
-"""What recording adds to `loop_us`: runs over ZeroMQ with and without a run folder, in turns."""
+"""What recording adds to `loop_us`: runs of `street` with and without a run folder, in turns."""
 
 import argparse
 import statistics
@@ -9,15 +9,18 @@ from hil.config import load_config
 from hil.study import session
 
 CASES = (
-    ("street", "tracker", False, 5000),
-    ("street", "dqn", False, 2000),
-    ("street", "sweep", False, 200),
-    ("street", "tracker", True, 300),
+    # agent, transport, real time, slots
+    ("tracker", "direct", False, 2000),
+    ("tracker", "zmq", False, 3000),
+    ("dqn", "zmq", False, 1500),
+    ("sweep", "zmq", False, 200),
+    ("tracker", "zmq", True, 300),
 )
 
 
-def row(preset: str, agent: str, realtime: bool, slots: int, repeats: int) -> str:
-    config = load_config(preset, {"run.agent": agent, "run.slots": slots, "run.realtime": realtime})
+def row(agent: str, transport: str, realtime: bool, slots: int, repeats: int) -> str:
+    options = {"agent": agent, "transport": transport, "realtime": realtime, "slots": slots}
+    config = load_config("street", {f"run.{key}": value for key, value in options.items()})
     bare, recorded = [], []
     for _ in range(repeats):
         bare.append(session.run(config)["loop_us"])
@@ -27,7 +30,8 @@ def row(preset: str, agent: str, realtime: bool, slots: int, repeats: int) -> st
     for quantile in ("p50", "p99"):
         without, with_ = (statistics.median(r[quantile] for r in runs) for runs in (bare, recorded))
         cells.append(f"{without:.0f} | {with_:.0f} | {with_ / without - 1:+.1%}")
-    return f"| `{agent}`, {'real time' if realtime else 'lockstep'} | {' | '.join(cells)} |"
+    clock = "real time" if realtime else "lockstep"
+    return f"| `{agent}`, `{transport}`, {clock} | {' | '.join(cells)} |"
 
 
 def main() -> None:

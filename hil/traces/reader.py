@@ -146,7 +146,7 @@ class Trace:
         numbers = captures["slot"].astype(np.int64)
         if not (checked := self._checked[numbers] & _SAMPLES).all():
             self._check_samples(self._pick(np.unique(numbers[checked == 0])))
-        samples = np.empty((len(captures), self._recordings[0].row_bytes), np.uint8)
+        samples: NDArray[Any] = np.empty((len(captures), self._recordings[0].row_bytes), np.uint8)
         nodes, rows = np.array(captures["node"]), captures["row"].astype(np.int64)
         order = None if (nodes[1:] >= nodes[:-1]).all() else nodes.argsort(kind="stable")
         rows, start = rows if order is None else rows[order], 0
