@@ -79,7 +79,7 @@ def compiling_notice() -> Iterator[None]:
 
 @contextmanager
 def slot_progress(agent: str, slots: int) -> Iterator["SlotProgress"]:
-    """A bar, and now and then a line with the latest shortfall beside that of the best fixed beams."""
+    """A bar, and now and then a line with the latest shortfall beside that of fixed beams."""
     import numpy as np
 
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("slots"), TimeRemainingColumn()
