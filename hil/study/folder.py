@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from hil.config import Config, dump_config
+from hil.config import Config, dump_config, load_config
 from hil.errors import InputError
 from hil.phy.codebook import build_codebook
 from hil.phy.pilot import pilot_digest
@@ -17,7 +17,10 @@ from hil.traces.reader import Trace
 from hil.traces.space import require_space, slot_bytes
 from hil.traces.writer import TraceWriter, has_begun, refuse_existing
 
-FREE_TO_CHANGE = "run.slots run.transport loop.* record.checkpoint_every offline.* *uri".split()  # noqa: SIM905
+FREE_TO_CHANGE = (
+    *("run.slots", "run.transport", "loop.*", "record.checkpoint_every"),
+    *("offline.*", "*uri", "mobile.armed"),
+)
 """Keys that do not shape what is recorded."""
 
 
@@ -52,7 +55,9 @@ class RunFolder:
             self._check_same_radios(self.earlier.manifest, manifest)
             self._writer.go_on(self.earlier)
             return self._writer
-        files = {layout.CONFIG: dump_config(self._config).encode()}
+        # Whoever repeats the run must arm the transmitter again.
+        disarmed = load_config(self._config, {"mobile.armed": False})
+        files = {layout.CONFIG: dump_config(disarmed).encode()}
         if self.start_policy:
             files[layout.START_POLICY] = self.start_policy.read_bytes()
         self._writer = self._stack.enter_context(TraceWriter(self.path))

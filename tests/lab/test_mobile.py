@@ -206,10 +206,11 @@ def test_the_launcher_mutes_after_a_dead_child(lab, mocker):
         assert bench.order("mobile")["muted"]
 
 
-def test_a_suspended_or_killed_launcher_leaves_nothing_on(lab, spawn):
-    bench = lab(sender=True, mobile__armed=True)
-    launcher = spawn("run", bench.file(), "--agent=random", "--realtime")
-    assert "joined" in launcher.stderr.readline()
+def test_a_suspended_or_killed_launcher_leaves_nothing_on(lab, spawn, tmp_path):
+    bench = lab(sender=True)
+    launcher = spawn("run", bench.file(), "--agent=random", "--realtime", "--arm", "--out=run")
+    bench.wait((tmp_path / "run/run.json").exists)
+    assert not load_config(tmp_path / "run/config.toml").mobile.armed
     for number, muted in ((signal.SIGSTOP, True), (signal.SIGCONT, False), (signal.SIGKILL, True)):
         launcher.send_signal(number)
         bench.until("mobile", muted=muted, gains_db=[-89.75, -89.75 if muted else -30])
