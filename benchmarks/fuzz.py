@@ -3,7 +3,7 @@
 python -m benchmarks.fuzz wire|slots|iiod [--seconds 600]
 
 libFuzzer stops on an exception that is not one of the decoder's refusals, on an input that takes
-10 s, and at 1 GB of memory.
+10 s, and on an allocation of 256 MB. Atheris itself leaks about 7 kB an input on the slot log.
 """
 
 import argparse
@@ -190,7 +190,12 @@ def main() -> None:
     for number, example in enumerate(examples):
         take(example)
         (home / "corpus" / str(number)).write_bytes(example)
-    limits = f"-max_total_time={arguments.seconds}", "-timeout=10", "-rss_limit_mb=1024"
+    limits = (
+        f"-max_total_time={arguments.seconds}",
+        "-timeout=10",
+        "-malloc_limit_mb=256",
+        "-rss_limit_mb=8192",
+    )
     atheris.Setup(["fuzz", str(home / "corpus"), *limits, f"-artifact_prefix={home}/"], take)
     atheris.Fuzz()
 
