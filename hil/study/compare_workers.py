@@ -81,7 +81,7 @@ def _end_with(lifeline: Connection) -> None:
 def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[list[Any]]:
     try:
         from distributed import Client
-        from distributed.comm import get_address_host_port
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise InputError("--scheduler needs Dask: in a clone, pip install '.[dask]'") from None
     try:
