@@ -48,7 +48,7 @@ def run(
     checked_agent(config)
     if resume and not out:
         raise InputError("--resume needs the run folder; name it with --out")
-    if out and agent_name(config) == "sweep" and not config.record.sweep_every:
+    if out and not study and agent_name(config) == "sweep" and not config.record.sweep_every:
         # With the wide and omni probes as well, the trace can train and score any agent.
         config = load_config(config, {"record.sweep_every": 1})
     first, count = 0, config.run.slots
