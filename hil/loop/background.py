@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 SWITCH_S = 1e-4
+HEAD_START_S = 5e-4
+"""Work arrives just as commands go out. Begun at once, it would keep their nodes from a core."""
 
 
 @contextmanager
@@ -61,6 +64,7 @@ class Background(Generic[Item]):
         try:
             while self._items or not self._closing:
                 self._wake.wait()
+                time.sleep(HEAD_START_S)
                 self._wake.clear()
                 while self._items:
                     self._work([self._items.popleft() for _ in range(len(self._items))])

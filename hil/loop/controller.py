@@ -26,6 +26,8 @@ from hil.traces.layout import MAX_ROUNDS, REWARD, TRUTH
 
 Replies = list[bytes | None]
 
+FIELD_BYTES = COMMAND_FIELDS.size
+
 
 class Controller:
     """Runs slots for whoever makes the decisions, and hands each finished one to `on_slot`.
@@ -124,6 +126,10 @@ class Controller:
         (record, memo, replies), self._unsettled = self._unsettled, None
         served = [b if r else NO_BEAM for b, r in zip(record.commanded, replies, strict=True)]
         unprobed = [NO_BEAM if b in p else b for b, p in zip(served, record.probed, strict=True)]
+        record.probes = max(
+            len(p) + (b != NO_BEAM) for p, b in zip(record.probed, unprobed, strict=True)
+        )
+        record.airtime = airtime(record.probes, self._probe_s / self._slot_s)
         if max(unprobed) != NO_BEAM:
             beams = np.array(unprobed, np.int16)[:, None]
             self._add_round(record, REWARD, beams, replies)
@@ -139,7 +145,7 @@ class Controller:
     def _serve(self, decision: Decision, probes: Beams, policy_version: int) -> Replies:
         record, ready = self._record, self._now()
         record.loop_s += ready - self._mark
-        record.commanded = serve = checked_serve(decision.serve, self._nodes, self._served_beams)
+        record.commanded = checked_serve(decision.serve, self._nodes, self._served_beams)
         if self._sweep_every and record.slot % self._sweep_every == 0:
             self._sweep(record)
             ready = self._now()
@@ -153,14 +159,7 @@ class Controller:
         self._record.loop_s = -hold_s
         deadline = self._send(probes, record, hold_s)
 
-        # The nodes are at work now, so this costs the loop little.
         record.time_s, record.policy_version = time.time(), policy_version
-        live = self._fleet.live
-        record.probes = max(
-            len(probed) + (up and beam != NO_BEAM and beam not in probed)
-            for probed, beam, up in zip(record.probed, serve, live, strict=True)
-        )
-        record.airtime = airtime(record.probes, self._probe_s / self._slot_s)
         if self._realtime:
             self.settle()
         replies = self._fleet.collect(deadline)
@@ -218,8 +217,6 @@ class Controller:
         number = len(record.rounds)
         round_ = self._add_round(record, PROBES, probes, replies)
         snr, channel, clipped, _ = round_.estimates
-        for probed, beams in zip(record.probed, round_.beams.tolist(), strict=True):
-            probed += beams[: beams.index(NO_BEAM)] if beams and beams[-1] == NO_BEAM else beams
         if number == 0:
             record.new_pass = self._passes.begins(record.slot, round_.estimates)
             record.pass_number = self._pass_number = self._pass_number + record.new_pass
@@ -234,17 +231,18 @@ class Controller:
     def _add_round(self, record: SlotRecord, kind: int, beams: Beams, replies: Replies) -> Round:
         """Cut a round's captures out of the replies, estimate them, and add them to the record."""
         nodes, width = beams.shape
-        rows, size = beams.tobytes(), self._capture_bytes
+        rows, size = beams.tolist(), self._capture_bytes
         silent, peaks, samples = [], [], []
         for node, reply in enumerate(replies):
-            count = len(rows[2 * node * width : 2 * (node + 1) * width].rstrip(b"\xff")) // 2
+            count, own = 0, rows[node]
             if reply is None:
                 silent.append(node)
-                count = 0
-            elif count:
-                start = len(reply) - size if kind == REWARD else COMMAND_FIELDS.size + 2 * count
+            elif count := width if NO_BEAM not in own else own.index(NO_BEAM):
+                start = len(reply) - size if kind == REWARD else FIELD_BYTES + 2 * count
                 peaks.append(reply[start : start + 2 * count])
                 samples.append(reply[start + 2 * count : start + size * count])
+                if kind == PROBES:
+                    record.probed[node] += own if count == width else own[:count]
             if count < width:
                 peaks.append(bytes(2 * (width - count)))
                 samples.append(bytes((size - 2) * (width - count)))

@@ -5,8 +5,10 @@ It keeps nothing that a restart could lose. The controller numbers the captures 
 
 import secrets
 from collections import Counter
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.config import Config
 from hil.devices.protocol import FrontEnd
@@ -28,6 +30,30 @@ from hil.traces.events import Event, Report, ignore
 
 IDLE_S = 0.1
 """A node that hears nothing for this long says hello."""
+
+Parts = tuple[memoryview, ...]
+
+
+class _Captures:
+    """Room for a list of captures, which is used again for each."""
+
+    def __init__(self, front_end: FrontEnd, most: int, capture_samples: int) -> None:
+        self._front_end = front_end
+        self._beams = np.zeros(most, np.int16)
+        self._peaks = np.zeros(most, np.uint16)
+        self._samples = np.zeros((most, capture_samples, 2), np.int16)
+        self._views = cache(self._first)  # slicing costs as much as a simulated capture
+
+    def take(self, slot: int, first: int, beams: bytes, gain_db: int) -> Parts:
+        """The peaks and the samples, until the next call."""
+        listed, listed_bytes, parts = self._views(len(beams) // 2)
+        listed_bytes[:] = beams
+        self._front_end.capture(slot, first, listed, gain_db, self._samples, self._peaks)
+        return parts
+
+    def _first(self, count: int) -> tuple[NDArray[np.int16], memoryview, Parts]:
+        listed = self._beams[:count]
+        return listed, listed.data.cast("B"), (self._peaks[:count].data, self._samples[:count].data)
 
 
 class Node:
@@ -54,10 +80,8 @@ class Node:
         self._gains_db = range(
             config.receiver.gain_range_db[0], config.receiver.gain_range_db[1] + 1
         )
-        self._beams = np.zeros(len(codebook), np.int16)
-        self._beam_bytes = self._beams.data.cast("B")
-        self._peaks = np.zeros(len(codebook), np.uint16)
-        self._samples = np.zeros((len(codebook), config.capture_samples, 2), np.int16)
+        self._probes = _Captures(front_end, len(codebook), config.capture_samples)
+        self._reward = _Captures(front_end, 1, config.capture_samples)
         self._session: int | None = None
         self._sequence = 0
         self._served = NONE
@@ -87,7 +111,7 @@ class Node:
         ):
             return _fault(message, "was asked for a beam or a gain that it does not have")
         try:
-            reward_capture = b""
+            reward_capture: Parts = ()
             hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
             if serve != NONE:
                 self._served = serve
@@ -95,17 +119,17 @@ class Node:
                 self._resting = True
                 if reward >= 0:
                     beam = serve.to_bytes(2, "little")
-                    reward_capture = self._capture(slot - 1, reward, beam, served_gain_db)
+                    reward_capture = self._reward.take(slot - 1, reward, beam, served_gain_db)
             if hold_us:
                 self._clock.sleep(max(hold_until - self._clock.now(), 0))
-            captures = b""
+            captures: Parts = ()
             if probes:
                 self._resting = False
-                captures = self._capture(slot, first, probes, gain_db)
+                captures = self._probes.take(slot, first, probes, gain_db)
         except DeviceError as error:
             self._failed(error)
             return _fault(message, str(error))
-        return b"".join((REPLY, message[HEAD_BYTES:], captures, reward_capture))
+        return b"".join((REPLY, message[HEAD_BYTES:], *captures, *reward_capture))
 
     def idle(self) -> bytes | None:
         """After IDLE_S of silence: go back to the served beam, and say hello if the radio works."""
@@ -119,13 +143,6 @@ class Node:
             self._tell("recovered", "has its radio back")
         self._resting, self._fault = True, ""
         return self._handshake.hello(self._front_end.info)
-
-    def _capture(self, slot: int, first: int, beams: bytes, gain_db: int) -> bytes:
-        count = len(beams) // 2
-        self._beam_bytes[: len(beams)] = beams
-        peaks, samples = self._peaks, self._samples
-        self._front_end.capture(slot, first, self._beams[:count], gain_db, samples, peaks)
-        return peaks[:count].tobytes() + samples[:count].tobytes()
 
     def _join(self, message: bytes) -> None:
         welcome = self._handshake.welcomed(message)

@@ -44,7 +44,7 @@ class SlotRecord:
     time_s: float = 0.0
     policy_version: int = 0
     training_loss: float = np.nan
-    # The rest is set when the slot is served, and when that is confirmed.
+    # The rest is set when the slot is served, and when it is settled.
     commanded: list[int] = field(default_factory=list)
     probes: int = 0
     airtime: float = 1.0

@@ -1,6 +1,8 @@
 """The small files of a run folder, which are replaced whole and read within a limit."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,22 @@ class Damage(RunError):
     """A run folder is not as it was written. The message names the file and the place."""
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers, and a run that is killed meanwhile, see the old file or the new one."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write in place of `path`. Readers, and a killed run, see the old or the new."""
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     except OSError as error:
         if partial.is_file():
             partial.unlink()
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, content: Any) -> None:

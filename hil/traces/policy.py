@@ -10,7 +10,7 @@ from zlib_ng.zlib_ng import crc32
 
 from agents.protocol import Arrays
 from hil.errors import InputError
-from hil.traces.files import write_atomically
+from hil.traces.files import replacing
 
 POLICY_FORMAT = "beamloop-policy/1"
 CHECKPOINT_FORMAT = "beamloop-checkpoint/1"
@@ -45,7 +45,15 @@ def trusted_agent(name: str, source: Path) -> str:
 def save_arrays(path: Path, file_format: str, arrays: Arrays, labels: Labels) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {**labels, "format": file_format, "crc": _checksum(arrays, labels)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    with replacing(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode
+        try:
+            # Unlike `save`, this lets a real-time loop's thread run meanwhile.
+            safetensors.numpy.save_file(arrays, partial, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from None
+        partial.chmod(mode)  # it makes the file private, unlike the rest of the folder
 
 
 def load_arrays(path: Path, file_format: str) -> tuple[Arrays, Labels]:
