@@ -31,6 +31,7 @@ HEADER = "| Work | beamloop | Beside | Peer | Ratio | Target | Met |\n|---|---|-
 REPEATS = 5
 LOOP_SLOTS, REALTIME_SLOTS, REALTIME_REPEATS = 3000, 2000, 3
 TRAINING_SLOTS = 4000
+RACE_LIMIT_S = 30
 
 
 def interleaved(*timers: Callable[[], float], repeats: int = REPEATS) -> list[float]:
@@ -54,7 +55,10 @@ def faster(work: str, ours_us: float, peer: str, peer_us: float, least: float) -
 def _row(
     work: str, ours_us: float, peer: str, peer_us: float, ratio: str, target: str, met: bool
 ) -> str:
-    ours, theirs = (f"{us:,.{int(us < 100)}f} µs" for us in (ours_us, peer_us))
+    ours, theirs = (
+        f"{us / 1e6:.1f} s" if us > 1e5 else f"{us:,.{int(us < 100)}f} µs"
+        for us in (ours_us, peer_us)
+    )
     return (
         f"| {work} | {ours} | {peer} | {theirs} | {ratio} | {target} | {'yes' if met else 'no'} |"
     )
@@ -157,16 +161,30 @@ def training_rows(folder: Path, scenario: Path) -> Iterator[str]:
     yield faster("A `dqn` step with the paper's network", ours, "Stable-Baselines3", peer, 2)
 
 
+def race_rows(folder: Path, scenario: Path) -> Iterator[str]:
+    from benchmarks.sb3_race import measure
+
+    results = measure(limit_s=RACE_LIMIT_S)
+    seconds = {name: median(outcome[0] for outcome in own) for name, own in results.items()}
+    ours = seconds.pop("dqn")
+    for name, theirs in sorted(seconds.items(), key=lambda item: item[1]):
+        if theirs < RACE_LIMIT_S:
+            work, peer = "`dqn` to a shortfall of 15% on `paper`", f"Stable-Baselines3 {name}"
+            yield faster(work, ours * 1e6, peer, theirs * 1e6, 10)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--only", default="", help="loop, wide, realtime, capture or training")
+    parser.add_argument(
+        "--only", default="", help="loop, wide, realtime, capture, training or race"
+    )
     parser.add_argument(
         "--scenario", type=Path, default=ROOT.parent / "shared/data/deepmimo/canyon_los_60"
     )
     arguments, lines = parser.parse_args(), [HEADER]
     print(HEADER)
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (loop_rows, wide_rows, realtime_rows, capture_rows, training_rows):
+        for rows in (loop_rows, wide_rows, realtime_rows, capture_rows, training_rows, race_rows):
             if arguments.only in rows.__name__:
                 for line in rows(Path(folder), arguments.scenario.resolve()):
                     print(line, flush=True)
