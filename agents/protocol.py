@@ -1,7 +1,7 @@
 """What an agent is told and what it answers.
 
 Beam lists are C-contiguous int16 arrays of shape [nodes, width]. A row is filled from the left
-and padded with `NO_BEAM`. Neither side changes an array after handing it over.
+and padded with `NO_BEAM`. A measurement's arrays are still to be recorded, so do not change them.
 """
 
 from abc import ABC, abstractmethod

@@ -158,7 +158,6 @@ class Controller:
         self._record = self._new_slot(record.slot + 1)
         self._record.loop_s = -hold_s
         deadline = self._send(probes, record, hold_s)
-
         record.time_s, record.policy_version = time.time(), policy_version
         if self._realtime:
             self.settle()
@@ -246,8 +245,8 @@ class Controller:
             if count < width:
                 peaks.append(bytes(2 * (width - count)))
                 samples.append(bytes((size - 2) * (width - count)))
+        beams = beams.copy()  # an agent may use its array again before this is recorded
         if silent:
-            beams = beams.copy()
             beams[silent] = NO_BEAM
         shape = nodes, width, self._capture_samples, 2
         peak_array: Any = np.ndarray((nodes, width), np.uint16, b"".join(peaks))

@@ -111,3 +111,12 @@ def test_in_a_lab_a_pass_begins_after_silence_or_on_a_mark():
     with operator_marks(passes.mark):
         signal.raise_signal(signal.SIGUSR1)
     assert [begins(50), begins(50)] == [True, False]
+
+
+def test_an_agent_may_use_its_array_of_probes_again(loop):
+    controller, records, _ = loop
+    probes = rows([1], [1], [1], [1])
+    controller.start(probes)
+    probes += 1
+    controller.step(Decision(probes, probes[:, 0] - 1))
+    assert records[0].rounds[0].beams.tolist() == [[1]] * 4
