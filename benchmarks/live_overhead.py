@@ -79,12 +79,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=5, help="runs with and without the page")
     parser.add_argument("--seconds", type=float, default=10, help="measured in each run")
+    parser.add_argument("--clock", choices=MODES, action="append")
     arguments = parser.parse_args()
     print("| Clock | Page | loop_us p50 | p99 | p50 added | Frames/s | Server CPU | Browser CPU |")
     print("|---|---|---|---|---|---|---|---|")
     with sync_playwright() as playwright:
         browser = launch_chromium(playwright)
-        for mode, options in MODES.items():
+        for mode in arguments.clock or MODES:
+            options = MODES[mode]
             pairs = [
                 [measure(options, arguments.seconds, viewer) for viewer in (None, browser)]
                 for _ in range(arguments.pairs)

@@ -16,7 +16,7 @@ from hil.traces.layout import POLICY
 CASES = {
     # preset, agent, recorded sweeps, online slots
     "paper": ("paper", "dqn", 30_000, 200_000),
-    "street": ("street", "map-dqn", 4000, 20_000),
+    "street": ("street", "map-dqn", 20_000, 20_000),
 }
 SCORED_SLOTS = 4000
 
@@ -25,7 +25,7 @@ def row(preset: str, agent: str, sweeps: int, online_slots: int, seed: int, fold
     def run(out: Path | None, slots: int, **options: Any) -> float:
         given = {"agent": agent, "slots": slots, "seed": seed, "transport": "direct", **options}
         overrides = {f"run.{key}": value for key, value in given.items()}
-        overrides["record.samples"] = given["agent"] == "sweep"
+        overrides["record.samples"] = given["agent"] == "sweep" and agent == "dqn"  # needs them
         return session.run(load_config(preset, overrides), out)["shortfall"]
 
     run(folder / "sweeps", sweeps, agent="sweep")
