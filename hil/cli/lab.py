@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hil.cli.loop import Endpoint, Keys
-from hil.cli.options import Arm, Assignments, ConfigName, Seed, configured
+from hil.cli.options import Arm, Assignments, ConfigName, Endpoint, Keys, Seed, configured
 from hil.errors import InputError, RunError
 from hil.study.children import is_child, stop_on_signals
 from hil.traces.events import Event

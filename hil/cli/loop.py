@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hil.cli.options import Arm, Assignments, Backend, ConfigName, Seed, configured
+from hil.cli.options import (
+    AgentName,
+    Arm,
+    Assignments,
+    Backend,
+    ConfigName,
+    Endpoint,
+    Keys,
+    Seed,
+    configured,
+)
 from hil.errors import BeamloopError, InputError
 from hil.study.children import is_child, stop_on_signals
 
@@ -18,15 +28,12 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Out = Annotated[Path | None, typer.Option(help="The run folder; by default a new one in runs/.")]
-AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module:Class.")]
 Policy = Annotated[Path | None, typer.Option(help="Start from this policy file.")]
 Frozen = Annotated[bool, typer.Option("--frozen", help="Neither explore nor learn.")]
 Slots = Annotated[int | None, typer.Option(help="How many slots to run.")]
 Realtime = Annotated[bool, typer.Option("--realtime", help="Pace slots by the wall clock.")]
 Live = Annotated[bool, typer.Option("--live", help="Serve a live page on loopback.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")]
-Endpoint = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="The controller.")]
-Keys = Annotated[Path | None, typer.Option(help="The folder from `beamloop keys`.")]
 
 
 @app.command(epilog="Example: beamloop run street --agent tracker --slots 500 --seed 1")

@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,6 +22,9 @@ Assignments = Annotated[
 Backend = Annotated[
     str | None, typer.Option(metavar="sim|emulator|hardware", help="What makes the samples.")
 ]
+AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module:Class.")]
+Endpoint = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="The controller.")]
+Keys = Annotated[Path | None, typer.Option(help="The folder from `beamloop keys`.")]
 Arm = Annotated[bool, typer.Option("--arm", help="Let the mobile transmit.")]
 Seed = Annotated[int | None, typer.Option(help="Sets the drives, the noise and the agent.")]
 

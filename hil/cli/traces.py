@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hil.cli.options import Assignments
+from hil.cli.options import AgentName, Assignments
 from hil.errors import RunError
 from hil.study.children import stop_on_signals
 
@@ -16,7 +16,6 @@ app = typer.Typer()
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
-AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module:Class.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 

@@ -7,7 +7,14 @@ from pydantic import Field, PrivateAttr
 
 from hil.config.lab import Board, Hardware, Mobile
 from hil.config.offline import Offline
-from hil.config.section import MAX_BEAMS, MAX_ELEMENTS, MAX_NODES, MAX_SLOTS, Section
+from hil.config.section import (
+    MAX_BEAMS,
+    MAX_ELEMENTS,
+    MAX_NODES,
+    MAX_SLOTS,
+    NODE_NAME_PATTERN,
+    Section,
+)
 from hil.errors import InputError
 
 COHERENCE_LENGTH_M = 0.3212
@@ -232,7 +239,7 @@ class Loop(Section):
 class Node(Section):
     """One base station."""
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")
+    name: str = Field(pattern=NODE_NAME_PATTERN)
     """Up to 32 letters, digits, `_` and `-`."""
     position_m: tuple[Metres, Metres, Metres] | None = None
     """`street`: x, y and height."""
@@ -281,6 +288,11 @@ class Config(Section):
     @property
     def realtime(self) -> bool:
         return self.run.realtime or self.run.backend == "hardware"
+
+    @property
+    def shared_timing(self) -> bool:
+        """Whether the nodes share the mobile's timing, which real radios never do."""
+        return self.run.backend != "hardware" and not self.impairments.timing_offset
 
     @property
     def slot_s(self) -> float:

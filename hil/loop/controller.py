@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from agents import NO_BEAM, Agent, Decision, Measurement, Reward
 from agents.protocol import Arrays, Beams
 from hil.config import Config
-from hil.errors import RunError
 from hil.loop.background import undisturbed
 from hil.loop.clock import Clock
-from hil.loop.decisions import checked_probes, checked_serve
+from hil.loop.decisions import AGENT_ROUNDS, checked_probes, checked_serve, never_served
 from hil.loop.fleet import Fleet
 from hil.loop.messages import COMMAND, COMMAND_FIELDS, NONE, capture_bytes
 from hil.loop.passes import Passes
@@ -22,7 +21,7 @@ from hil.phy.codebook import Codebook
 from hil.phy.estimator import NOISE_POWER, build_estimator
 from hil.phy.gain import next_gain_db
 from hil.phy.scores import airtime, joint_rate, link_rates
-from hil.traces.layout import MAX_ROUNDS, REWARD, TRUTH
+from hil.traces.layout import REWARD, TRUTH
 
 Replies = list[bytes | None]
 
@@ -81,8 +80,8 @@ class Controller:
         probes = checked_probes(decision.probes, self._nodes, self._all_beams)
         if decision.serve is not None:
             return self._measure(probes, self._serve(decision, probes, policy_version))
-        if len(self._record.rounds) >= MAX_ROUNDS - 2:
-            raise RunError(f"the agent did not serve within {MAX_ROUNDS - 2} rounds of a slot")
+        if len(self._record.rounds) >= AGENT_ROUNDS:
+            raise never_served()
         return self._measure(probes, self._exchange(probes))
 
     def finish(self, decision: Decision, policy_version: int = 0) -> None:

@@ -6,6 +6,14 @@ import numpy as np
 
 from agents.protocol import NO_BEAM, Beams
 from hil.errors import RunError
+from hil.traces.layout import MAX_ROUNDS
+
+AGENT_ROUNDS = MAX_ROUNDS - 2
+"""A slot's last two rounds are kept for a sweep and the reward capture."""
+
+
+def never_served() -> RunError:
+    return RunError(f"the agent did not serve within {AGENT_ROUNDS} rounds of a slot")
 
 
 def checked_probes(probes: Any, nodes: int, all_beams: int) -> Beams:

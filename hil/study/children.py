@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
+from hil.errors import BeamloopError, InputError, RunError
+
 CHILD_FLAG = "BEAMLOOP_CHILD"
 GRACE_S = 1.0
 """How long a child has to tidy up before it is killed."""
@@ -22,9 +24,9 @@ class Children:
     """
 
     def __init__(self) -> None:
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self, name: str, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    def start(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         # -P: a folder called `agents` or `sim` in the user's project must not stand in for ours.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "hil", *arguments],
@@ -33,23 +35,28 @@ class Children:
             process_group=0,  # Ctrl-C goes to the parent alone, which ends the run in order
             **options,
         )
-        self.processes[name] = process
+        self._processes.append(process)
         return process
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self.processes.values():
+        for process in self._processes:
             process.terminate()
         deadline = time.monotonic() + GRACE_S
-        for process in self.processes.values():
+        for process in self._processes:
             try:
                 process.wait(max(deadline - time.monotonic(), 0))
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
             with process:
                 pass
+
+
+def child_error(status: int, words: str) -> BeamloopError:
+    """The error that passes on the exit status of a child that ended too soon."""
+    return (InputError if status == InputError.exit_status else RunError)(words)
 
 
 def is_child() -> bool:

@@ -123,15 +123,12 @@ def recorded_setup(trace: Trace, config: Config) -> Setup:
 def _differences(first: Trace, other: Trace) -> dict[str, tuple[Any, Any]]:
     def traits(trace: Trace) -> dict[str, Any]:
         shape, config = trace.layout, trace.config
-        shared = (
-            config and config.run.backend != "hardware" and not config.impairments.timing_offset
-        )
         return {
             "codebook": shape.codebook,
             "node count": len(shape.nodes),
             "pilot": shape.pilot,
             "capture length": shape.capture_samples,
-            "timing": "shared" if shared else "free",
+            "timing": "shared" if config and config.shared_timing else "free",
         }
 
     ours, theirs = traits(first), traits(other)

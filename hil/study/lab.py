@@ -14,8 +14,8 @@ from hil.config.lab import BUILT_IN_DRIVERS, board_uri
 from hil.devices.backends import node_calibration
 from hil.devices.libiio import load_iio
 from hil.devices.transmitter import Transmitter
-from hil.errors import DeviceError, InputError, RunError
-from hil.study.children import Children
+from hil.errors import DeviceError
+from hil.study.children import Children, child_error
 from hil.study.mobile import BEAT_S
 from hil.traces.events import Event, Report, ignore
 
@@ -113,9 +113,8 @@ def _child(
         path = Path(folder) / "config.toml"
         path.write_text(dump_config(config), encoding="utf-8")
         line = [command, str(path), *arguments]
-        child = children.start(command, line, stdout=subprocess.PIPE, **options)
+        child = children.start(line, stdout=subprocess.PIPE, **options)
         assert child.stdout
         if child.stdout.readline().strip() != READY.encode():
-            kind = InputError if child.wait() == InputError.exit_status else RunError
-            raise kind(f"`beamloop {command}` could not start")
+            raise child_error(child.wait(), f"`beamloop {command}` could not start")
         yield child

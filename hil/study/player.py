@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from agents import NO_BEAM, Agent, Decision, Measurement, Reward
 from agents.protocol import Beams
 from hil.errors import RunError
-from hil.loop.decisions import checked_probes, checked_serve
+from hil.loop.decisions import AGENT_ROUNDS, checked_probes, checked_serve, never_served
 from hil.phy.scores import (
     SLOT_SCORES,
     airtime,
@@ -19,7 +19,6 @@ from hil.phy.scores import (
 )
 from hil.study.corpus import Corpus, Pass
 from hil.study.learning import Learning
-from hil.traces import layout
 from hil.traces.dataset import BeamTable
 from hil.traces.events import ignore
 from hil.traces.reader import Trace
@@ -107,7 +106,7 @@ class Player:
     ) -> tuple[Decision, int, bool]:
         """The decision that ends the slot, the probes charged, and whether all were recorded."""
         setup, rounds, as_asked = self._agent.setup, [], True
-        for number in range(layout.MAX_ROUNDS - 2):
+        for number in range(AGENT_ROUNDS):
             probes, answered = self._checked_probes(places), present
             taken = places[self._nodes[:, None], probes]
             if (missing := (taken < 0) != (probes < 0)).any():
@@ -126,7 +125,7 @@ class Player:
             if decision.serve is not None:
                 serve = checked_serve(decision.serve, setup.nodes, setup.beams)
                 return decision, _charge(rounds, serve, present.tolist()), as_asked
-        raise RunError(f"the agent did not serve within {layout.MAX_ROUNDS - 2} rounds of a slot")
+        raise never_served()
 
     def _reward(self, table: BeamTable, row: int, beams: Beams, share: float, memo: Any) -> Reward:
         """Where the agent's beam was not measured, the reward is for the one that was served."""

@@ -22,7 +22,7 @@ def agent_setup(config: Config, codebook: Codebook, probe_s: float, learn_slots:
         parents=codebook.parents,
         omni_beam=codebook.omni_beam,
         subcarriers=config.pilot.subcarriers if config.pilot.kind == "ofdm" else 0,
-        shared_timing=config.run.backend != "hardware" and not config.impairments.timing_offset,
+        shared_timing=config.shared_timing,
         learn_slots=learn_slots,
         frozen=config.run.frozen,
     )

@@ -15,7 +15,7 @@ from hil.config import Config, dump_config, load_config
 from hil.devices.backends import open_front_end
 from hil.devices.protocol import DeviceInfo
 from hil.devices.world import World
-from hil.errors import InputError, Interrupted, RunError
+from hil.errors import Interrupted
 from hil.loop import sockets
 from hil.loop.clock import WallClock
 from hil.loop.controller import Controller
@@ -26,7 +26,7 @@ from hil.loop.passes import LabPasses, Passes, ScenePasses
 from hil.loop.records import SlotRecord
 from hil.loop.transport import DirectHub, Hub
 from hil.phy.codebook import Codebook, build_codebook
-from hil.study.children import Children
+from hil.study.children import Children, child_error
 from hil.study.lab import lab_services
 from hil.study.marks import operator_marks
 from hil.study.roster import agent_setup
@@ -91,8 +91,9 @@ def open_testbed(
             raise Interrupted("interrupted")
         if host and (status := host.poll()) is not None:
             last_words = host.communicate()[0].decode(errors="replace").strip()
-            kind = InputError if status == InputError.exit_status else RunError
-            raise kind(last_words or f"the nodes' process ended with status {status}")
+            raise child_error(
+                status, last_words or f"the nodes' process ended with status {status}"
+            )
 
     with ExitStack() as stack:
         largest_bytes = largest_reply_bytes(config, codebook)
@@ -122,7 +123,7 @@ def _launch_nodes(config: Config, stack: ExitStack) -> subprocess.Popen[bytes]:
     path.write_text(dump_config(config), encoding="utf-8")
     names = [f"--name={node.name}" for node in config.nodes]
     children = stack.enter_context(Children())
-    return children.start("nodes", ["node", str(path), *names], stdout=subprocess.PIPE)
+    return children.start(["node", str(path), *names], stdout=subprocess.PIPE)
 
 
 def _direct_nodes(

@@ -10,7 +10,13 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from zlib_ng.zlib_ng import crc32
 
-from hil.config.section import MAX_BEAMS, MAX_CAPTURE_SAMPLES, MAX_NODES, MAX_SLOTS
+from hil.config.section import (
+    MAX_BEAMS,
+    MAX_CAPTURE_SAMPLES,
+    MAX_NODES,
+    MAX_SLOTS,
+    NODE_NAME_PATTERN,
+)
 from hil.errors import InputError
 from hil.traces import layout
 from hil.traces.files import Damage, read_json
@@ -18,7 +24,7 @@ from hil.traces.files import Damage, read_json
 PACKAGES = ("beamloop", "numpy", "numba", "torch", "pyzmq", "pyadi-iio", "pylibiio")
 
 Count = Annotated[int, Field(ge=1, le=MAX_BEAMS)]
-NodeName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
+NodeName = Annotated[str, Field(pattern=NODE_NAME_PATTERN)]
 
 
 def _now() -> str:

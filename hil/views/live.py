@@ -26,7 +26,7 @@ def live_page(folder: Path) -> Iterator[str]:
         with listen() as listener:
             url, number = url_of(listener), listener.fileno()
             arguments = ["live", "--socket", str(number), str(Path(folder).absolute())]
-            children.start("live page", arguments, pass_fds=[number], stdout=subprocess.DEVNULL)
+            children.start(arguments, pass_fds=[number], stdout=subprocess.DEVNULL)
         yield url
 
 
