@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.beamforming import FIXED_POINT
 from sim.exact import Floats, amplitude_of_db, phasor, stream, times
-from sim.kernel import FIXED_POINT
 from sim.scene import Paths
 
 FULL_GAIN_CODE = 127
@@ -51,6 +51,7 @@ class Antenna:
         self._facing = phasor(facing_deg / 360)
         self._phase_states = 1 << phase_bits
         self._errors = errors.factors(self.positions.shape[1])
+        self.largest_gain = amplitude_of_db(errors.gain_db)
 
     def weights(self, phase_codes: NDArray[Any], gain_codes: NDArray[Any]) -> NDArray[np.int32]:
         """[beams, 2, elements] fixed-point weights for codes [beams, elements].

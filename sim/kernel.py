@@ -11,56 +11,25 @@ which is the paper's eq. 1 to 3 with an ideal band-limited pulse.
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.exact import (
-    Floats,
-    f32,
-    fft,
-    gaussian,
-    inlined,
-    kernel,
-    phasor,
-    random_bits,
-    times,
-    unit_interval,
-)
-
-Doubles = NDArray[np.float64]
-Fixed = NDArray[np.int32]
-
-FIXED_POINT = 1 << 24
-"""The sum over elements is in integers: any order gives the same bits, so it vectorises."""
+from sim.beamforming import BUNDLE, FIXED_POINT, Wide, beamform, steer
+from sim.compiling import aligned, disjoint, kernel
+from sim.exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle, phasor, times
+from sim.fft import block_rows, fft, fft_room
+from sim.noise import Keys, draw_noise, random_bits, unit_interval
 
 # Entries of `receiver`, a plain array since that is the cheapest thing to hand to a kernel.
-NOISE_RMS, CYCLES_PER_SAMPLE, RANDOM_PHASE, RANDOM_TIMING, LIMIT, CHAINS, FIRST_BIN = range(7)
-
-
-@inlined
-def _steer(rays: Doubles, positions: Floats, steering: Fixed) -> None:
-    for path in range(len(rays)):
-        u, v = f32(rays[path, 3]), f32(rays[path, 4])
-        for element in range(positions.shape[1]):
-            cos, sin = phasor(positions[0, element] * u + positions[1, element] * v)
-            steering[path, 0, element] = np.int32(cos * f32(FIXED_POINT))
-            steering[path, 1, element] = np.int32(sin * f32(FIXED_POINT))
-
-
-@kernel
-def steering_vectors(rays: Doubles, positions: Floats) -> Fixed:
-    """[rays, 2, elements]: each element's response to each ray, in fixed point."""
-    steering = np.empty((len(rays), 2, positions.shape[1]), np.int32)
-    _steer(rays, positions, steering)
-    return steering
+NOISE_RMS, CYCLES_PER_SAMPLE, RANDOM_PHASE, RANDOM_TIMING, LIMIT, FIRST_BIN = range(6)
 
 
 @kernel
 def render(
     rays: Doubles,
     positions: Floats,
-    weights: Fixed,
+    weights: Wide,
+    beam_terms: Wide,
     beams: NDArray[np.int16],
     pilot: Floats,
     twiddles: Floats,
-    places: NDArray[np.uint32],
     receiver: Doubles,
     gain: float,
     key: int,
@@ -73,108 +42,149 @@ def render(
     """Fill `samples` [captures, length, 2] and `peaks` [captures], a capture per entry of `beams`.
 
     `rays` is [slots, paths, 5] from `slot` on, and each slot takes an equal run of the captures.
-    `pilot` is [3, size]: re, im and signed number of each bin. Each chain takes an equal run of
-    elements and has a converter of its own. The chains are summed, unless `only_chain` >= 0.
+    `pilot` is [3, size]: re, im and signed number of each bin, in the order that `fft` wants.
+    `positions` is [chains, 2, elements]. Each chain has a converter of its own, and their codes
+    are summed, unless `only_chain` >= 0.
     """
-    paths, size, length = rays.shape[1], pilot.shape[1], samples.shape[1]
-    chains, per_slot = int(receiver[CHAINS]), len(beams) // len(rays)
-    span = positions.shape[1] // chains
-    noise_rms = f32(receiver[NOISE_RMS] * gain / np.sqrt(chains))
-    steering = np.empty((paths, 2, positions.shape[1]), np.int32)
-    arrivals = np.empty((paths, 2, size), np.float32)
-    work = np.empty((2, 2, size), np.float32)
+    size, length, chains, pairs = pilot.shape[1], samples.shape[1], len(positions), weights.shape[3]
+    paths, per_slot = -(-rays.shape[1] // BUNDLE) * BUNDLE, len(beams) // len(rays)
+    block = block_rows(length, per_slot)
+    noise_rms, limit = f32(receiver[NOISE_RMS] * gain / np.sqrt(chains)), f32(receiver[LIMIT])
+
+    responses = aligned(paths * 3 * pairs, np.int64).reshape(paths, 3, pairs)
+    ray_terms, gains = np.zeros((paths, 3), np.int64), np.empty((per_slot, paths, 2), np.int64)
+    arrivals = aligned(paths * 2 * size, np.float32).reshape(paths, 2, size)
+    responses[rays.shape[1] :] = arrivals[rays.shape[1] :] = 0
+    keys, noise_keys = np.empty(block, np.uint64), np.empty(block, np.uint64)
+    bits, room = aligned(block * length, np.uint64), fft_room(block, size)
+    steps = aligned(3 * max(len(bits), 2 * pairs), np.float32).reshape(3, -1)
+    radius, cos, sin = steps[0], steps[1], steps[2]
+    carrier = aligned(2 * length, np.float32).reshape(2, length)
+    _carrier(receiver[CYCLES_PER_SAMPLE], carrier[0], carrier[1])
     words = samples.reshape(len(samples), 2 * length)
-    lines = np.empty((3, size), np.float32)  # the pilot, in the order that the FFT wants
-    for row in range(3):
-        for k in range(size):
-            lines[row, k] = pilot[row, places[k]]
-    carrier = np.empty((2, length), np.float32)
-    for n in range(length):
-        carrier[0, n], carrier[1, n] = phasor(np.int32(n) * receiver[CYCLES_PER_SAMPLE])
 
     for step in range(len(rays)):
-        _steer(rays[step], positions, steering)
-        _arrive(rays[step], lines, receiver[FIRST_BIN], gain, arrivals)
-        slot_key = random_bits(key, slot + step)
-        for number in range(per_slot):
-            capture, capture_key = (
-                step * per_slot + number,
-                random_bits(slot_key, first_capture + number),
-            )
-            phase = unit_interval(random_bits(capture_key, 0)) * f32(receiver[RANDOM_PHASE])
-            timing = unit_interval(random_bits(capture_key, 1)) * f32(receiver[RANDOM_TIMING])
-            own, peak = words[capture], 0
-            for n in range(2 * length):
-                own[n] = 0
-            for chain in range(chains):
-                if only_chain < 0 or chain == only_chain:
-                    _combine(weights[beams[capture]], steering, chain * span, span, arrivals, work)
-                    # Swapping re and im on the way in and out makes the DFT its own inverse.
-                    for k in range(size):
-                        cos, sin = phasor(phase - lines[2, k] * timing)
-                        work[0, 1, k], work[0, 0, k] = times(work[1, 0, k], work[1, 1, k], cos, sin)
-                    wave, noise_key = work[fft(work, twiddles)], random_bits(capture_key, 2 + chain)
-                    limit = f32(receiver[LIMIT])
-                    peak = max(peak, _convert(wave, carrier, noise_key, noise_rms, limit, own))
-            peaks[capture] = peak
+        _arrive(rays[step], pilot, receiver[FIRST_BIN], gain, cos, sin, arrivals)
+        slot_key, start = random_bits(key, slot + step), step * per_slot
+        for chain in range(max(only_chain, 0), chains if only_chain < 0 else only_chain + 1):
+            steer(rays[step], positions[chain], cos, sin, responses, ray_terms)
+            for number in range(per_slot):
+                at = beams[start + number], chain
+                beamform(weights[at], beam_terms[at], responses, ray_terms, gains[number])
+            for number in range(0, per_slot, block):
+                count = min(block, per_slot - number)
+                for row in range(count):
+                    keys[row] = random_bits(slot_key, first_capture + number + row)
+                    noise_keys[row] = random_bits(keys[row], 2 + chain)
+                _combine(gains[number : number + count], arrivals, room[1, 0], room[1, 1])
+                # Swapping re and im on the way in and out makes the DFT its own inverse.
+                _free_run(room[1], keys[:count], pilot[2], receiver, room[0, 1], room[0, 0])
+                waves = room[fft(room, count, twiddles)]
+                draw_noise(noise_keys[:count], length, bits, radius, cos, sin)
+                own = slice(start + number, start + number + count)
+                if chain == max(only_chain, 0):
+                    _clear(words[own], peaks[own])
+                _convert(waves, carrier, radius, cos, sin, noise_rms, limit, words[own], peaks[own])
 
 
-@inlined
-def _arrive(rays: Doubles, lines: Floats, first_bin: float, gain: float, arrivals: Floats) -> None:
+@disjoint
+def _carrier(cycles_per_sample: float, cos: Floats, sin: Floats) -> None:
+    for n in range(len(cos)):
+        cos[n], sin[n] = phasor(np.int32(n) * cycles_per_sample)
+
+
+@disjoint
+def _arrive(
+    rays: Doubles,
+    pilot: Floats,
+    first_bin: float,
+    gain: float,
+    cos: Floats,
+    sin: Floats,
+    arrivals: Floats,
+) -> None:
     """The pilot's spectrum as it comes along each ray."""
     for path in range(len(rays)):
         re, im, delay = f32(rays[path, 0] * gain), f32(rays[path, 1] * gain), rays[path, 2]
-        for k in range(lines.shape[1]):
-            cos, sin = phasor((first_bin - lines[2, k]) * delay)
-            cos, sin = times(cos, sin, lines[0, k], lines[1, k])
-            arrivals[path, 0, k], arrivals[path, 1, k] = times(cos, sin, re, im)
+        for k in range(pilot.shape[1]):
+            cos[k] = half_angle((first_bin - pilot[2, k]) * delay)
+        for k in range(pilot.shape[1]):
+            cos[k], sin[k] = cos_and_sin(cos[k])
+        for k in range(pilot.shape[1]):
+            x, y = doubled(cos[k], sin[k])
+            x, y = times(x, y, pilot[0, k], pilot[1, k])
+            arrivals[path, 0, k], arrivals[path, 1, k] = times(x, y, re, im)
 
 
-@inlined
-def _combine(
-    weights: Fixed, steering: Fixed, first: int, count: int, arrivals: Floats, work: Floats
+@disjoint
+def _combine(gains: Wide, arrivals: Floats, re: Floats, im: Floats) -> None:
+    """The spectra [captures, size] behind the beams that have `gains` [captures, paths, 2]."""
+    scale = 1 / FIXED_POINT**2
+    for row in range(len(gains)):
+        for first in range(0, len(arrivals), BUNDLE):
+            rays, own = arrivals[first:], gains[row, first:]
+            for k in range(re.shape[1]):
+                sum_re, sum_im = (re[row, k], im[row, k]) if first else (f32(0), f32(0))
+                for ray in range(BUNDLE):
+                    gain_re, gain_im = f32(own[ray, 0] * scale), f32(own[ray, 1] * scale)
+                    x, y = times(rays[ray, 0, k], rays[ray, 1, k], gain_re, gain_im)
+                    sum_re, sum_im = sum_re + x, sum_im + y
+                re[row, k], im[row, k] = sum_re, sum_im
+
+
+@disjoint
+def _free_run(
+    spectra: Floats, keys: Keys, bins: Floats, receiver: Doubles, re: Floats, im: Floats
 ) -> None:
-    """Put the spectrum through `count` elements from `first` in `work[1]`."""
-    for k in range(work.shape[2]):
-        work[1, 0, k] = work[1, 1, k] = 0
-    for path in range(len(steering)):
-        sum_re = sum_im = 0
-        for element in range(np.uint64(first), np.uint64(first + count)):
-            term_re, term_im = times(
-                np.int64(weights[0, element]),
-                np.int64(weights[1, element]),
-                np.int64(steering[path, 0, element]),
-                np.int64(steering[path, 1, element]),
-            )
-            sum_re += term_re
-            sum_im += term_im
-        re, im = f32(sum_re / FIXED_POINT**2), f32(sum_im / FIXED_POINT**2)
-        for k in range(work.shape[2]):
-            add_re, add_im = times(arrivals[path, 0, k], arrivals[path, 1, k], re, im)
-            work[1, 0, k] += add_re
-            work[1, 1, k] += add_im
+    """Give each of `spectra` [2, captures, size] a carrier phase and a timing of its own."""
+    for row, key in enumerate(keys):
+        phase = unit_interval(np.int32(random_bits(key, 0))) * f32(receiver[RANDOM_PHASE])
+        timing = unit_interval(np.int32(random_bits(key, 1))) * f32(receiver[RANDOM_TIMING])
+        for k in range(len(bins)):
+            re[row, k] = half_angle(phase - bins[k] * timing)
+    for row in range(len(keys)):
+        for k in range(len(bins)):
+            re[row, k], im[row, k] = cos_and_sin(re[row, k])
+    for row in range(len(keys)):
+        for k in range(len(bins)):
+            cos, sin = doubled(re[row, k], im[row, k])
+            re[row, k], im[row, k] = times(spectra[0, row, k], spectra[1, row, k], cos, sin)
 
 
-@inlined
+@disjoint
+def _clear(words: NDArray[np.int16], peaks: NDArray[np.uint16]) -> None:
+    for row in range(len(words)):
+        peaks[row] = 0
+        for n in range(words.shape[1]):
+            words[row, n] = 0
+
+
+@disjoint
 def _convert(
-    wave: Floats,
+    waves: Floats,
     carrier: Floats,
-    key: int,
+    radius: Floats,
+    cos: Floats,
+    sin: Floats,
     noise_rms: float,
     limit: float,
     words: NDArray[np.int16],
-) -> int:
-    """Repeat `wave` (im, then re) on the carrier, with noise, and add its codes to `words`."""
-    size, one, peak = np.uint64(wave.shape[1]), np.uint64(1), np.int32(0)
-    for period in range(carrier.shape[1] // wave.shape[1]):
-        start = np.uint64(period) * size
-        for m in range(size):
-            n = start + m
-            re, im = times(wave[1, m], wave[0, m], carrier[0, n], carrier[1, n])
-            noise_re, noise_im = gaussian(random_bits(key, n))
-            i = np.int32(np.rint(min(max(re + noise_rms * noise_re, -limit), limit)))
-            q = np.int32(np.rint(min(max(im + noise_rms * noise_im, -limit), limit)))
-            words[n + n] += i
-            words[n + n + one] += q
-            peak = np.int32(max(peak, np.int32(max(abs(i), abs(q)))))
-    return int(peak)
+    peaks: NDArray[np.uint16],
+) -> None:
+    """Repeat `waves` (im, then re) on the carrier, with noise, and add their codes to `words`."""
+    size, length, one = np.uint64(waves.shape[2]), np.uint64(carrier.shape[1]), np.uint64(1)
+    for row in range(len(words)):
+        peak, noise = np.int32(peaks[row]), np.uint64(row) * length
+        for start in range(np.uint64(0), length, size):
+            for m in range(size):
+                n = start + m
+                re, im = times(waves[1, row, m], waves[0, row, m], carrier[0, n], carrier[1, n])
+                x, y = doubled(cos[noise + n], sin[noise + n])
+                re += noise_rms * (radius[noise + n] * x)
+                im += noise_rms * (radius[noise + n] * y)
+                i = np.int32(np.rint(min(max(re, -limit), limit)))
+                q = np.int32(np.rint(min(max(im, -limit), limit)))
+                words[row, n + n] += i
+                words[row, n + n + one] += q
+                peak = np.int32(max(peak, np.int32(max(abs(i), abs(q)))))
+        peaks[row] = peak

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.antenna import Antenna
-from sim.exact import amplitude_of_db, fft_plan, spectrum, stream
-from sim.kernel import CYCLES_PER_SAMPLE, Doubles, Fixed, render
+from sim.beamforming import BeamWeights, Pairing
+from sim.exact import Doubles, amplitude_of_db, stream
+from sim.fft import fft_plan, spectrum
+from sim.kernel import CYCLES_PER_SAMPLE, render
 from sim.mobility import Drive
 from sim.scene import Scene
 
@@ -70,19 +72,14 @@ class Radio:
                 receiver.random_phase,
                 receiver.random_timing,
                 receiver.full_scale if receiver.clips else 32767 // receiver.chains,
-                receiver.chains,
                 first_bin,
             ]
         )
         pilot_rms = np.sqrt((pilot.astype(np.int64) ** 2).sum() / len(pilot))
         self._codes_per_pilot_code = amplitude_of_db(pilot_dbm) * codes_per_sqrt_mw / pilot_rms
         self._period = len(pilot)
-        self._wiring = (
-            list(receiver.wiring) if list(receiver.wiring) != sorted(receiver.wiring) else []
-        )
-        self._positions = antenna.positions
-        if self._wiring:
-            self._positions = np.ascontiguousarray(antenna.positions[:, self._wiring])
+        self._pairing = Pairing(receiver.wiring, receiver.chains, antenna.largest_gain)
+        self._positions = self._pairing.positions(antenna.positions)
         self.transmit(pilot)
         self._first_slot = 0
         self._block_rays: Doubles = np.empty(0)
@@ -99,10 +96,15 @@ class Radio:
         bins = (np.arange(size) + size // 2) % size - size // 2
         heard = np.abs(bins / size + offset_hz / rate_hz) <= 0.5
         lines = spectrum(waveform.T) * scale * heard
-        self._pilot = np.array([*lines, bins * (self._period / size)], np.float32)
-        self._twiddles, self._places = fft_plan(size)
+        self._twiddles, places = fft_plan(size)
+        pilot = np.array([*lines, bins * (self._period / size)], np.float32)
+        self._pilot = pilot.take(places, axis=1)
         cycles = (self.receiver.frequency_offset_hz + offset_hz) / rate_hz
         self._settings[CYCLES_PER_SAMPLE] = cycles
+
+    def load(self, weights: NDArray[np.int32]) -> BeamWeights:
+        """`Antenna.weights` as `capture` takes them."""
+        return self._pairing.weights(weights)
 
     def rays(self, slots: NDArray[np.int64]) -> Doubles:
         """[slots, paths, 5], as `Antenna.rays` gives them."""
@@ -113,7 +115,7 @@ class Radio:
         self,
         slot: int,
         first_capture: int,
-        weights: Fixed,
+        weights: BeamWeights,
         beams: NDArray[np.int16],
         gain_db: float,
         samples: NDArray[np.int16],
@@ -130,17 +132,14 @@ class Radio:
         if not 0 <= row <= len(self._block_rays) - slots:
             self._block_rays = self.rays(slot + np.arange(max(slots, BLOCK_SLOTS)))
             self._first_slot, row = slot, 0
-        if self._wiring:
-            weights = np.ascontiguousarray(weights[beams][..., self._wiring])
-            beams = np.arange(len(beams), dtype=np.int16)
         render(
             self._block_rays[row : row + slots],
             self._positions,
-            weights,
+            weights.pairs,
+            weights.own_terms,
             beams,
             self._pilot,
             self._twiddles,
-            self._places,
             self._settings,
             _gain_of_db(gain_db),
             self._key,

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from sim.exact import Doubles
 from sim.mobility import Route
-
-Doubles = NDArray[np.float64]
 
 CLOSE_CALL_M = 1e-9
 TIE_CANDIDATES = 8

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.exact import SPEED_OF_LIGHT_M_S, amplitude_of_db, inlined, kernel, phasor, stream
+from sim.compiling import inlined, kernel
+from sim.exact import SPEED_OF_LIGHT_M_S, Doubles, amplitude_of_db, phasor, stream
 from sim.scene import Paths
-
-Doubles = NDArray[np.float64]
 
 WALL_PERMITTIVITY = 5.24  # concrete
 GROUND_PERMITTIVITY = 4.83  # asphalt

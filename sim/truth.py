@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.exact import phasor
-from sim.kernel import FIXED_POINT, Fixed, steering_vectors
+from sim.beamforming import FIXED_POINT
+from sim.compiling import kernel
+from sim.exact import Doubles, Floats, f32, phasor
 from sim.radio import Radio
 
 
@@ -16,6 +17,18 @@ def _as_complex(re: NDArray[Any], im: NDArray[Any]) -> NDArray[np.complex64]:
     return values
 
 
+@kernel
+def _responses(rays: Doubles, positions: Floats) -> NDArray[np.complex64]:
+    """[rays, elements]"""
+    responses = np.empty((len(rays), positions.shape[1]), np.complex64)
+    for ray in range(len(rays)):
+        u, v = f32(rays[ray, 3]), f32(rays[ray, 4])
+        for element in range(positions.shape[1]):
+            cos, sin = phasor(positions[0, element] * u + positions[1, element] * v)
+            responses[ray, element] = complex(cos, sin)
+    return responses
+
+
 class Truth:
     """One node's channel through a set of beams, scaled so that |channel|^2 is an SNR.
 
@@ -23,17 +36,17 @@ class Truth:
     """
 
     def __init__(
-        self, radio: Radio, weights: Fixed, subcarriers: NDArray[Any], snr_scale: float
+        self, radio: Radio, weights: NDArray[np.int32], subcarriers: NDArray[Any], snr_scale: float
     ) -> None:
         self._radio = radio
-        scale = np.float32(np.sqrt(snr_scale) / FIXED_POINT**2)
+        scale = np.float32(np.sqrt(snr_scale) / FIXED_POINT)
         self._weights = _as_complex(weights[:, 0], weights[:, 1]).T * scale
         self._subcarriers = subcarriers
 
     def during(self, slots: NDArray[np.int64]) -> "Channels":
         rays = self._radio.rays(slots)
-        steering = steering_vectors(rays.reshape(-1, 5), self._radio.antenna.positions)
-        through_beams = _as_complex(steering[:, 0], steering[:, 1]) @ self._weights
+        responses = _responses(rays.reshape(-1, 5), self._radio.antenna.positions)
+        through_beams = responses @ self._weights
         ramps = _as_complex(*phasor(-rays[..., 2:3] * self._subcarriers))
         ramps *= _as_complex(rays[..., 0:1], rays[..., 1:2])
         return Channels(through_beams.reshape(*rays.shape[:2], -1), ramps)

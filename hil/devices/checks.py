@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from hil.config import Config
 from hil.config.plan import TONE_PLACE, frequency_plan
-from hil.devices.meter import Doubles, Meter, Reading, dead_elements
+from hil.devices.meter import Meter, Reading, dead_elements
 from hil.errors import RunError
 from hil.phy.codebook import element_grid
 from hil.phy.pilot import build_pilot
 from sim.antenna import FULL_GAIN_CODE
+from sim.exact import Doubles
 
 LEAST_NOISE_POWER = 1.0
 MOST_NOISE = 1 / 30

@@ -17,8 +17,8 @@ from hil.phy.codebook import Codebook, build_codebook
 from hil.phy.estimator import NOISE_POWER, build_estimator
 from hil.phy.gain import next_gain_db
 from sim.antenna import FULL_GAIN_CODE
+from sim.exact import Doubles
 
-Doubles = NDArray[np.float64]
 Complexes = NDArray[np.complex128]
 
 REPEATS = 4

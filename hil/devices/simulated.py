@@ -13,7 +13,8 @@ class SimulatedFrontEnd:
         self.info = DeviceInfo(driver="sim")
         self._capture_samples = world.config.capture_samples
         self._radio = world.radio(node)
-        self._weights = self._radio.antenna.weights(codebook.phase_codes, codebook.gain_codes)
+        weights = self._radio.antenna.weights(codebook.phase_codes, codebook.gain_codes)
+        self._weights, self._beams = self._radio.load(weights), len(codebook)
         # Load the kernels now, and not against the first slot's deadline.
         self.capture_drive(0, [[0]], 0)
 
@@ -40,13 +41,8 @@ class SimulatedFrontEnd:
         They are the samples of a run that probes those beams at that gain.
         """
         chosen = np.asarray(beams)
-        if (
-            chosen.ndim != 2
-            or not chosen.size
-            or chosen.min() < 0
-            or chosen.max() >= len(self._weights)
-        ):
-            raise ValueError(f"beams must be [slots, captures], from 0 to {len(self._weights) - 1}")
+        if chosen.ndim != 2 or not chosen.size or chosen.min() < 0 or chosen.max() >= self._beams:
+            raise ValueError(f"beams must be [slots, captures], from 0 to {self._beams - 1}")
         samples = np.empty((chosen.size, self._capture_samples, 2), np.int16)
         peaks, listed = np.empty(chosen.size, np.uint16), chosen.astype(np.int16).ravel()
         self._radio.capture(

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from agents import NO_BEAM
 from hil.config import Config
 from sim.antenna import FULL_GAIN_CODE
-from sim.exact import phasor
-
-Doubles = NDArray[np.float64]
+from sim.exact import Doubles, phasor
 
 WIDEST_COLUMNS = 4
 NEIGHBOUR_STEPS = ((-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (1, -1), (-1, 1), (1, 1))

@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 
 from hil.config import Config
 
+Words = NDArray[np.int16]
+
+NOISE_CAPTURES = 500.0
+"""The noise floor is a mean over about this many captures."""
+LEAST_NOISE = 1 / 6
+"""The rounding noise of a complex sample, in codes^2."""
 GAIN_STATES = 256
 """The noise floor is tracked per receiver gain, in a table indexed by whole dB (negative wraps)."""
 

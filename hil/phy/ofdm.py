@@ -20,25 +20,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.config import Config
-from hil.phy.estimator import DETECTED, GAIN_STATES, NOISE_POWER, OFFSET_HZ, Estimates
+from hil.phy.demodulation import demodulate, fold, rescale
+from hil.phy.estimator import (
+    DETECTED,
+    GAIN_STATES,
+    LEAST_NOISE,
+    NOISE_CAPTURES,
+    NOISE_POWER,
+    OFFSET_HZ,
+    Estimates,
+    Words,
+)
 from hil.phy.pilot import build_pilot
-from sim.exact import Floats, f32, fft, fft_plan, inlined, kernel, phasor, spectrum, times, turns_of
-
-Doubles = NDArray[np.float64]
-Words = NDArray[np.int16]
-Places = NDArray[np.uint32]
+from sim.compiling import disjoint, inlined, kernel
+from sim.exact import (
+    Doubles,
+    Floats,
+    f32,
+    phasor,
+    times,
+    turns_of,
+)
+from sim.fft import Places, block_rows, fft, fft_plan, fft_room, spectrum
 
 SEARCH_PPM = 25.0
 MEMORY = 0.75
 """How much of the evidence on the frequency offset outlives a round."""
 TRUST_SNR = 16.0
 """Above this SNR a capture's own offset outweighs its node's."""
-NOISE_CAPTURES = 500.0
-"""The noise floor is a mean over about this many captures."""
 PURE_SNR = 1000.0
 """Above this SNR a capture's residue holds the transmitter's faults too, so it counts less."""
-LEAST_NOISE = 1 / 6
-"""The rounding noise of a complex sample, in codes^2."""
 DETECTION_SIGMAS = 3.5
 SURE_MATCH = 0.6
 """No wrong shift matches this well, so the search ends there; it begins at the last best."""
@@ -126,8 +137,8 @@ def _estimate(
     channel = np.zeros((nodes, width, subcarriers), np.complex64)
     clipped = np.zeros((nodes, width), np.bool_)
     sync = np.zeros((nodes, width, 3), np.float32)
-    lags = np.empty((width, 4))
-    work = np.empty((2, 2, size), np.float32)
+    lags, offsets, powers = np.empty((width, 3)), np.empty(width), np.empty(width)
+    room = fft_room(block_rows(size, width), size)
     words = samples.reshape(nodes, width, 2 * length)
     sigma = 1 / (periods * np.sqrt(subcarriers))
 
@@ -164,7 +175,7 @@ def _estimate(
             re, im, energy = lags[probe, 0], lags[probe, 1], lags[probe, 2]
             trust = TRUST_SNR * (energy - np.sqrt(re * re + im * im)) + 1e-9
             turn_re, turn_im = re + trust * prior_re, im + trust * prior_im
-            lags[probe, 3] = fraction + _wrapped(turns_of(turn_re, turn_im) - fraction)
+            offsets[probe] = fraction + _wrapped(turns_of(turn_re, turn_im) - fraction)
             signal = (re * turn_re + im * turn_im) / np.sqrt(turn_re * turn_re + turn_im * turn_im)
             residue = max((energy - signal) / pairs, LEAST_NOISE)
             strength = signal / (pairs * residue * PURE_SNR)
@@ -172,16 +183,29 @@ def _estimate(
             floor[1] = floor[1] * (1 - 1 / NOISE_CAPTURES) + weight
             floor[0] += weight / floor[1] * (residue - floor[0])
 
-        row = _fold(words[node, strongest], lags[strongest, 3], work, twiddles, places)
-        shift = _whole_shift(work, row, track, equaliser, bins)
+        fold(words[node, strongest], offsets[strongest], places, room, 0)
+        side = fft(room, 1, twiddles)
+        shift = _whole_shift(
+            room[side], room[1 - side, 0, 0], room[1 - side, 1, 0], track, equaliser, bins
+        )
         for probe in range(count):
-            offset = lags[probe, 3] + shift
-            row = _fold(words[node, probe], offset, work, twiddles, places)
-            power = _equalise(work, row, equaliser, bins)
-            excess = power / (floor[0] * periods * periods) - 1 / periods
+            offsets[probe] += shift
+        demodulate(
+            words[node, :count],
+            offsets,
+            equaliser,
+            bins,
+            twiddles,
+            places,
+            room,
+            channel[node],
+            powers,
+        )
+        for probe in range(count):
+            excess = powers[probe] / (floor[0] * periods * periods) - 1 / periods
             snr[node, probe] = max(excess, sigma)
-            _store(work, 1 - row, snr[node, probe] / (power + 1e-30), channel[node, probe])
-            sync[node, probe, OFFSET_HZ] = offset * spacing_hz
+            rescale(channel[node, probe], snr[node, probe], powers[probe])
+            sync[node, probe, OFFSET_HZ] = offsets[probe] * spacing_hz
             sync[node, probe, NOISE_POWER] = floor[0]
             sync[node, probe, DETECTED] = excess > DETECTION_SIGMAS * sigma
     return snr, channel, clipped, sync
@@ -198,11 +222,10 @@ def _channels(
     places: Places,
 ) -> NDArray[np.complex64]:
     channel = np.empty((len(words), len(bins)), np.complex64)
-    work = np.empty((2, 2, len(places)), np.float32)
+    room, powers = fft_room(block_rows(len(places), len(words)), len(places)), np.empty(len(words))
+    demodulate(words, offsets, equaliser, bins, twiddles, places, room, channel, powers)
     for capture in range(len(words)):
-        row = _fold(words[capture], offsets[capture], work, twiddles, places)
-        power = _equalise(work, row, equaliser, bins)
-        _store(work, 1 - row, snr[capture] / (power + 1e-30), channel[capture])
+        rescale(channel[capture], snr[capture], powers[capture])
     return channel
 
 
@@ -225,58 +248,22 @@ def _lag_products(words: Words, size: int) -> tuple[float, float, float]:
     return float(re), float(im), float(energy) / 2
 
 
-@inlined
-def _fold(words: Words, offset: float, work: Floats, twiddles: Floats, places: Places) -> int:
-    """Turn the periods back by `offset`, sum and transform them; returns the row of `work`."""
-    size, one = np.uint64(work.shape[2]), np.uint64(1)
-    for n in range(size):
-        work[1, 0, n], work[1, 1, n] = words[n + n], words[n + n + one]
-    for period in range(1, len(words) // (2 * work.shape[2])):
-        cos, sin = phasor(-offset * period)
-        start = np.uint64(2 * period) * size
-        for n in range(size):
-            re, im = times(f32(words[start + n + n]), f32(words[start + n + n + one]), cos, sin)
-            work[1, 0, n] += re
-            work[1, 1, n] += im
-    step = f32(-offset / size)
-    for n in range(size):
-        cos, sin = phasor(f32(np.int32(n)) * step)
-        work[1, 0, n], work[1, 1, n] = times(work[1, 0, n], work[1, 1, n], cos, sin)
-    for n in range(size):
-        work[0, 0, n], work[0, 1, n] = work[1, 0, places[n]], work[1, 1, places[n]]
-    return fft(work, twiddles)
-
-
-@inlined
-def _equalise(work: Floats, row: int, equaliser: Floats, bins: Places) -> float:
-    """Put Y[k] / X[k] in the other row of `work`, and return its mean power."""
-    power = 0.0
-    for k in range(len(bins)):
-        re, im = times(
-            work[row, 0, bins[k]], work[row, 1, bins[k]], equaliser[0, k], equaliser[1, k]
-        )
-        work[1 - row, 0, k], work[1 - row, 1, k] = re, im
-        power += re * re + im * im
-    return power / len(bins)
-
-
-@inlined
-def _store(work: Floats, row: int, power_scale: float, channel: NDArray[np.complex64]) -> None:
-    scale = f32(np.sqrt(power_scale))
-    for k in range(len(channel)):
-        channel[k] = np.complex64(complex(work[row, 0, k] * scale, work[row, 1, k] * scale))
-
-
-@inlined
-def _whole_shift(work: Floats, row: int, track: Doubles, equaliser: Floats, bins: Places) -> int:
-    """Add this spectrum's evidence for each whole shift to the track, and return the best."""
-    size, reach = work.shape[2], (len(track) - SHIFTS) // 2
+@disjoint
+def _whole_shift(
+    spectra: Floats,
+    ratio_re: Floats,
+    ratio_im: Floats,
+    track: Doubles,
+    equaliser: Floats,
+    bins: Places,
+) -> int:
+    """Add the first spectrum's evidence for each whole shift to the track, and return the best."""
+    size, reach = len(ratio_re), (len(track) - SHIFTS) // 2
     energy = 1e-30
     for k in range(size):
-        above = (k + 1) & (size - 1)
-        re, im = work[row, 0, k], work[row, 1, k]
-        ratio = times(work[row, 0, above], work[row, 1, above], re, -im)
-        work[1 - row, 0, k], work[1 - row, 1, k] = ratio
+        above = np.uint64((k + 1) & (size - 1))
+        re, im = spectra[0, 0, k], spectra[1, 0, k]
+        ratio_re[k], ratio_im[k] = times(spectra[0, 0, above], spectra[1, 0, above], re, -im)
         energy += re * re + im * im
     best = np.argmax(track[SHIFTS:])
     for step in range(2 * reach + 1):
@@ -287,7 +274,7 @@ def _whole_shift(work: Floats, row: int, track: Doubles, equaliser: Floats, bins
             known_re, known_im = times(
                 equaliser[0, k + 1], equaliser[1, k + 1], equaliser[0, k], -equaliser[1, k]
             )
-            re, im = times(work[1 - row, 0, at], work[1 - row, 1, at], known_re, known_im)
+            re, im = times(ratio_re[at], ratio_im[at], known_re, known_im)
             sum_re += re
             sum_im += im
         match_re, match_im = sum_re * size / energy, sum_im * size / energy

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from hil.config import Config
 from hil.config.plan import TONE_PLACE
-from sim.exact import Floats, phasor, spectrum, stream
+from sim.exact import Floats, phasor, stream
+from sim.fft import spectrum
 
 PEAK_CODE = 1 << 14
 DAC_STEP = 16

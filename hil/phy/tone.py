@@ -17,9 +17,19 @@ from numpy.typing import NDArray
 
 from hil.config import Config
 from hil.config.plan import TONE_PLACE
-from hil.phy.estimator import DETECTED, GAIN_STATES, NOISE_POWER, OFFSET_HZ, Estimates
-from hil.phy.ofdm import LEAST_NOISE, NOISE_CAPTURES, Doubles, Places, Words
-from sim.exact import Floats, f32, fft, fft_plan, kernel, phasor
+from hil.phy.estimator import (
+    DETECTED,
+    GAIN_STATES,
+    LEAST_NOISE,
+    NOISE_CAPTURES,
+    NOISE_POWER,
+    OFFSET_HZ,
+    Estimates,
+    Words,
+)
+from sim.compiling import kernel
+from sim.exact import Doubles, Floats, f32, phasor
+from sim.fft import Places, fft, fft_plan, fft_room
 
 FLAT_BAND = 3 / 8
 """How far from DC a receiver's filters are flat, as a share of the sample rate."""
@@ -109,15 +119,15 @@ class ToneEstimator:
 def _periodograms(samples: Words, window: Floats, twiddles: Floats, places: Places) -> Doubles:
     size = len(window)
     spectra = np.zeros((len(samples), size))
-    work = np.empty((2, 2, size), np.float32)
+    room = fft_room(1, size)
     for capture in range(len(samples)):
         for start in range(0, samples.shape[1], size):
             for n in range(size):
                 at = places[n]
-                work[0, 0, at] = samples[capture, start + n, 0] * window[n]
-                work[0, 1, at] = samples[capture, start + n, 1] * window[n]
-            row = fft(work, twiddles)
+                room[0, 0, 0, at] = samples[capture, start + n, 0] * window[n]
+                room[0, 1, 0, at] = samples[capture, start + n, 1] * window[n]
+            side = fft(room, 1, twiddles)
             for k in range(size):
-                re, im = work[row, 0, k], work[row, 1, k]
+                re, im = room[side, 0, 0, k], room[side, 1, 0, k]
                 spectra[capture, k] += re * re + im * im
     return spectra

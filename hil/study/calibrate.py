@@ -18,11 +18,12 @@ from hil.devices.calibration import (
     calibration_path,
     wiring_digest,
 )
-from hil.devices.meter import Complexes, Doubles, Meter, dead_elements
+from hil.devices.meter import Complexes, Meter, dead_elements
 from hil.errors import InputError, RunError
 from hil.phy.codebook import element_positions_wavelengths
 from hil.traces.files import write_json
 from sim.antenna import FULL_GAIN_CODE
+from sim.exact import Doubles
 
 LEVELLING_DB = 0.25
 """Strong elements are turned down only as far as costs the main lobe this much SNR."""

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.beamforming import BeamWeights
 from sim.emulator.adar1000 import Setting
 from sim.emulator.converters import Words
 from sim.exact import SPEED_OF_LIGHT_M_S, phasor
-from sim.kernel import Fixed
 from sim.radio import Radio
 from sim.scene import Paths, Scene
 
@@ -95,10 +95,10 @@ class Listener:
         radio.capture(self.slot, self.capture, weights, _FIRST_BEAM, gain_db, samples, peaks, chain)
         return samples[0, :count]
 
-    def _weights_of(self, elements: tuple[Setting, ...]) -> Fixed:
+    def _weights_of(self, elements: tuple[Setting, ...]) -> BeamWeights:
         phases, gains, attenuated = np.array(elements).T[:, None]
         weights = self._radio.antenna.weights(phases, gains)
-        return (weights * np.where(attenuated, ATTENUATOR, 1)).astype(np.int32)
+        return self._radio.load((weights * np.where(attenuated, ATTENUATOR, 1)).astype(np.int32))
 
 
 def _resampled(signal: Signal | None, rate_hz: float) -> NDArray[np.int16 | np.float64]:

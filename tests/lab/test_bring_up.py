@@ -13,7 +13,7 @@ from hil.errors import InputError, RunError
 from hil.study.calibrate import calibrate, save
 from hil.study.doctor import emulated_place, examine_node
 from sim.antenna import ElementErrors
-from sim.kernel import FIXED_POINT
+from sim.beamforming import FIXED_POINT
 
 HIDDEN = {"impairments__gain_error_db": 3, "impairments__phase_error_deg": 180}
 

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from numba import njit
 from scipy import stats
 
-from sim.exact import amplitude_of_db, gaussian, phasor, random_bits, spectrum, turns_of
+from sim.exact import amplitude_of_db, doubled, phasor, turns_of
+from sim.fft import spectrum
+from sim.noise import draw_noise, random_bits
 
 
 @given(st.floats(-1e6, 1e6))
@@ -39,11 +41,9 @@ def test_random_bits_are_splitmix64():
 
 
 def test_noise_is_white_circular_and_gaussian():
-    @njit
-    def draw(count):
-        return np.array([complex(*gaussian(random_bits(7, n))) for n in range(count)])
-
-    noise = draw(200_000)
+    radius, cos, sin = np.empty((3, 200_000), np.float32)
+    draw_noise(np.array([7], np.uint64), len(cos), np.empty(len(cos), np.uint64), radius, cos, sin)
+    noise = radius * (np.transpose(doubled(cos, sin)) @ (1, 1j))
     assert stats.kstest(np.abs(noise) ** 2, "expon").pvalue > 0.01
     assert stats.kstest(noise.real * np.sqrt(2), "norm").pvalue > 0.01
     assert abs(np.mean(noise**2)) < 0.01

@@ -38,7 +38,8 @@ class Bench:
         samples = np.empty((len(beams), self.config.capture_samples, 2), np.int16)
         self.peaks = np.empty(len(beams), np.uint16)
         beams = np.array(beams, np.int16)
-        self.radio.capture(slot, first, self.weights, beams, gain_db, samples, self.peaks, chain)
+        weights = self.radio.load(self.weights)
+        self.radio.capture(slot, first, weights, beams, gain_db, samples, self.peaks, chain)
         return samples @ (1, 1j)
 
     def channel(self, beam):
@@ -79,6 +80,8 @@ class Bench:
     [
         {},
         {"array.element": "isotropic", "array.shape": [5, 3], "array.spacing_wavelengths": 0.7},
+        {"array.shape": [5, 3], "scene.max_paths": 7},
+        {"scene.max_paths": 1},
         {"pilot.fft_size": 128, "pilot.subcarriers": 96, "pilot.dc_gap": 3, "pilot.periods": 3},
     ],
 )

@@ -1,0 +1,77 @@
+"""From captures of the OFDM pilot, at known frequency offsets, to their channels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.phy.estimator import Words
+from sim.compiling import disjoint
+from sim.exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle, phasor, times
+from sim.fft import Places, fft
+
+
+@disjoint
+def demodulate(
+    words: Words,
+    offsets: Doubles,
+    equaliser: Floats,
+    bins: Places,
+    twiddles: Floats,
+    places: Places,
+    room: Floats,
+    channel: NDArray[np.complex64],
+    powers: Doubles,
+) -> None:
+    """Put each capture's Y[k] / X[k] in `channel`, and its mean power in `powers`."""
+    parts, one = channel.view(np.float32), np.uint64(1)
+    for first in range(0, len(words), room.shape[2]):
+        count = min(room.shape[2], len(words) - first)
+        for row in range(count):
+            fold(words[first + row], offsets[first + row], places, room, row)
+        spectra = room[fft(room, count, twiddles)]
+        for row in range(count):
+            own, power = parts[first + row], 0.0
+            for k in range(np.uint64(len(bins))):
+                re, im = spectra[0, row, bins[k]], spectra[1, row, bins[k]]
+                re, im = times(re, im, equaliser[0, k], equaliser[1, k])
+                own[k + k], own[k + k + one] = re, im
+                power += re * re + im * im
+            powers[first + row] = power / len(bins)
+
+
+@disjoint
+def fold(words: Words, offset: float, places: Places, room: Floats, row: int) -> None:
+    """Turn the periods back by `offset` and sum them, as signal `row` of `fft`."""
+    re, im = room[1, 0, row], room[1, 1, row]
+    _turn_back(words, offset, re, im, room[0, 0, row], room[0, 1, row])
+    for n in range(len(places)):
+        room[0, 0, row, n], room[0, 1, row, n] = re[places[n]], im[places[n]]
+
+
+@disjoint
+def _turn_back(
+    words: Words, offset: float, re: Floats, im: Floats, cos: Floats, sin: Floats
+) -> None:
+    size, one, step = np.uint64(len(re)), np.uint64(1), f32(-offset / len(re))
+    for n in range(size):
+        re[n], im[n] = words[n + n], words[n + n + one]
+        cos[n] = half_angle(f32(np.int32(n)) * step)
+    for period in range(1, len(words) // (2 * len(re))):
+        turn_re, turn_im = phasor(-offset * period)
+        later = words[2 * period * len(re) :]
+        for n in range(size):
+            x, y = times(f32(later[n + n]), f32(later[n + n + one]), turn_re, turn_im)
+            re[n] += x
+            im[n] += y
+    for n in range(size):
+        cos[n], sin[n] = cos_and_sin(cos[n])
+    for n in range(size):
+        x, y = doubled(cos[n], sin[n])
+        re[n], im[n] = times(re[n], im[n], x, y)
+
+
+@disjoint
+def rescale(channel: NDArray[np.complex64], snr: float, power: float) -> None:
+    """Take `channel` from the mean power `power` to `snr`."""
+    parts, scale = channel.view(np.float32), f32(np.sqrt(snr / (power + 1e-30)))
+    for index in range(len(parts)):
+        parts[index] *= scale

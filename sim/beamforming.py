@@ -1,0 +1,136 @@
+"""The sum over elements of weight times response, for each ray.
+
+It is in integers, so any order gives the same bits, and two old identities hold exactly. Together
+they leave 3 of every 8 multiplications:
+
+- Gauss: a complex product needs only re re', im im' and (re + im)(re' + im').
+- Winograd: w0 r0 + w1 r1 = (w0 + r1)(w1 + r0) - w0 w1 - r0 r1. The last two are a beam's and a
+  ray's own terms, which are summed once. A pair shares a 64-bit word, so one addition makes both
+  factors. `BIAS` keeps the lower one positive, so that it never borrows from the upper.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from sim.compiling import disjoint, inlined
+from sim.exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle
+
+Wide = NDArray[np.int64]
+Sums = tuple[int, int, int]
+
+FIXED_POINT = 1 << 24
+BIAS = 1 << 30
+BUNDLE = 5
+"""Rays go through a beam this many at a time, so that a weight is loaded once for them all."""
+
+
+class BeamWeights(NamedTuple):
+    pairs: Wide
+    """[beams, chains, 2, pairs]: re and im."""
+    own_terms: Wide
+    """[beams, chains, 3]"""
+
+
+class Pairing:
+    """Puts each chain's elements in pairs. `wiring` lists them chain by chain, or is empty."""
+
+    def __init__(self, wiring: Sequence[int], chains: int, largest_gain: float) -> None:
+        self._order, self._chains = list(wiring) or slice(None), chains
+        # An element so strong that its weight could outgrow BIAS counts as several weaker ones.
+        self._parts = int(2 * largest_gain * FIXED_POINT / BIAS) + 1
+
+    def positions(self, positions: Floats) -> Floats:
+        """[2, elements] as [chains, 2, 2 * pairs]."""
+        paired = self._paired(positions[..., None].repeat(self._parts, axis=-1))
+        return np.ascontiguousarray(paired.swapaxes(0, 1)).reshape(self._chains, 2, -1)
+
+    def weights(self, weights: NDArray[np.int32]) -> BeamWeights:
+        """From fixed-point weights [beams, 2, elements]."""
+        paired = self._paired((weights[..., None] + np.arange(self._parts)) // self._parts)
+        words = paired[..., 0, :] + (paired[..., 1, :] << 32)
+        re, im = words.swapaxes(0, 1)
+        own_terms = [_product(plane + BIAS).sum(axis=-1) for plane in (re, im, re + im)]
+        return BeamWeights(np.ascontiguousarray(words.swapaxes(1, 2)), np.stack(own_terms, -1))
+
+    def _paired(self, values: NDArray[Any]) -> NDArray[Any]:
+        """[..., elements, parts] as [..., chains, 2, pairs]. An odd one is paired with a zero."""
+        wired = values[..., self._order, :].reshape(*values.shape[:-2], self._chains, -1)
+        if wired.shape[-1] % 2:
+            wired = np.concatenate([wired, np.zeros_like(wired[..., :1])], axis=-1)
+        return wired.reshape(*wired.shape[:-1], 2, -1)
+
+
+@disjoint
+def steer(
+    rays: Doubles, positions: Floats, cos: Floats, sin: Floats, responses: Wide, own_terms: Wide
+) -> None:
+    """Fill one chain's `responses` [paths, 3, pairs] and their `own_terms` [paths, 3].
+
+    `positions` is [2, 2 * pairs]. `cos` and `sin` are room for as many values.
+    """
+    pairs = np.uint64(responses.shape[2])
+    for path in range(len(rays)):
+        u, v = f32(rays[path, 3]), f32(rays[path, 4])
+        for element in range(pairs + pairs):
+            cos[element] = half_angle(positions[0, element] * u + positions[1, element] * v)
+        for element in range(pairs + pairs):
+            cos[element], sin[element] = cos_and_sin(cos[element])
+        sums = 0, 0, 0
+        for pair in range(pairs):
+            upper_re, upper_im = _fixed(cos[pair], sin[pair])
+            lower_re, lower_im = _fixed(cos[pair + pairs], sin[pair + pairs])
+            re, im = (upper_re << 32) + lower_re + BIAS, (upper_im << 32) + lower_im + BIAS
+            responses[path, 0, pair], responses[path, 1, pair] = re, im
+            responses[path, 2, pair] = both = re + im - BIAS
+            sums = sums[0] + _product(re), sums[1] + _product(im), sums[2] + _product(both)
+        own_terms[path, 0], own_terms[path, 1], own_terms[path, 2] = sums
+
+
+@disjoint
+def beamform(
+    weights: Wide, beam_terms: Wide, responses: Wide, ray_terms: Wide, gains: Wide
+) -> None:
+    """Put re and im of each ray's gain, times FIXED_POINT squared, in `gains` [paths, 2].
+
+    A sum may wrap around on the way, and comes back when the own terms are taken off.
+    """
+    for first in range(0, len(responses), BUNDLE):
+        rays = responses[first:]
+        a = b = c = d = e = 0, 0, 0
+        for pair in range(weights.shape[1]):
+            re, im = weights[0, pair], weights[1, pair]
+            a = _weighted(a, re, im, rays, 0, pair)
+            b = _weighted(b, re, im, rays, 1, pair)
+            c = _weighted(c, re, im, rays, 2, pair)
+            d = _weighted(d, re, im, rays, 3, pair)
+            e = _weighted(e, re, im, rays, 4, pair)
+        for path, sums in enumerate((a, b, c, d, e), first):
+            res = sums[0] - beam_terms[0] - ray_terms[path, 0]
+            ims = sums[1] - beam_terms[1] - ray_terms[path, 1]
+            both = sums[2] - beam_terms[2] - ray_terms[path, 2]
+            gains[path, 0], gains[path, 1] = res - ims, both - res - ims
+
+
+@inlined
+def _fixed(half_cos: float, half_sin: float) -> tuple[Any, Any]:
+    cos, sin = doubled(half_cos, half_sin)
+    return np.int64(np.int32(cos * f32(FIXED_POINT))), np.int64(np.int32(sin * f32(FIXED_POINT)))
+
+
+@register_jitable(forceinline=True)
+def _product(word: Any) -> Any:
+    """Of a word's two halves."""
+    return np.int32(word) * (word >> 32)
+
+
+@inlined
+def _weighted(sums: Sums, re: int, im: int, responses: Wide, path: int, pair: int) -> Sums:
+    return (
+        sums[0] + _product(re + responses[path, 0, pair]),
+        sums[1] + _product(im + responses[path, 1, pair]),
+        sums[2] + _product(re + im + responses[path, 2, pair]),
+    )
