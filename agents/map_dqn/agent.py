@@ -38,7 +38,7 @@ class MapDqn(Agent):
     def __init__(self, setup: Setup, settings: MapDqnSettings) -> None:
         super().__init__(setup, settings)
         self._board = _new_board(setup, settings)
-        self._status = self._board.status[0]
+        self._status, self._parts = self._board.status[0], self._board.parts()
         self._survey = Survey(setup, settings.learn_sweeps)
         self._generator = np.random.default_rng(setup.seed)
         self._learner: Learner | None = None
@@ -59,7 +59,7 @@ class MapDqn(Agent):
             if measurement.new_pass or measurement.slot == self.setup.learn_slots:
                 board.radio_map.ledger["hidden"] = 0
         verdict, probes, best = plan(
-            board, self._weights, measurement.beams, measurement.snr, measurement.answered,
+            self._parts, self._weights, measurement.beams, measurement.snr, measurement.answered,
             measurement.round, measurement.new_pass,
         )  # fmt: skip
         if verdict == TAKE_SWEEP:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from agents.map_dqn.compiling import kernel
 from agents.map_dqn.links import Links
-from agents.map_dqn.radio_map import LEVEL_SNR, STEP_DB, TOP_BEAMS, RadioMap
+from agents.map_dqn.radio_map import LEVEL_SNR, MATCHES, STEP_DB, TOP_BEAMS, RadioMap
 from agents.network import Floats
 from agents.protocol import NO_BEAM, Beams
 
@@ -16,8 +16,10 @@ FROM_MAP = 7
 RIVALS = 5
 
 OPINIONS = 7
-GAIN, MEAN_GAIN, SURE_GAIN, CHANCE, MEAN_DB, MOST_DB, NEAREST_DB = range(OPINIONS)
-"""Rows of the map's opinion; see `consult`."""
+GAIN, MEAN_GAIN, SURE_GAIN, CHANCE, MEAN_DB, MOST_DB, NEAREST_DB = range(
+    0, OPINIONS * ACTIONS, ACTIONS
+)
+"""Where each row of the map's opinion starts. Fixed places let `consult` vectorise."""
 
 
 @kernel
@@ -91,17 +93,19 @@ def voted(
 
 
 @kernel
-def rivals(beams: Beams, count: int, links: Links, node: int, slot: int, scores: Floats) -> int:
+def rivals(
+    beams: Beams, count: int, links: Links, node: int, slot: int, scores: Floats, scratch: Floats
+) -> int:
     """Add the other beams that last read strongest, leaving a place for the scan."""
     end = min(count + RIVALS, SWEEP - 1)
     last_db, seen_slot = links.last_db[node], links.seen_slot[node]
     scores[:] = bar = np.float32(-1e3)
     for beam in range(len(last_db)):
-        if last_db[beam] > bar:
-            score = last_db[beam] - 0.02 * min(slot - seen_slot[beam], 300)
-            if score > bar:
-                _rank(beams, scores, count, end, beam, score)
-                bar = scores[end - 1]
+        scratch[beam] = last_db[beam] - 0.02 * min(slot - seen_slot[beam], 300)
+    for beam in range(len(last_db)):
+        if scratch[beam] > bar:
+            _rank(beams, scores, count, end, beam, scratch[beam])
+            bar = scores[end - 1]
     return _filled(beams, count)
 
 
@@ -125,42 +129,44 @@ def consult(
     total: float,
     scratch: Floats,
 ) -> tuple[float, float]:
-    """Fill `opinion` [OPINIONS, ACTIONS] from the matching sweeps.
+    """Fill `opinion` [OPINIONS * ACTIONS] from the matching sweeps.
 
     `GAIN` is the rate, in nats, that a beam added over the node's present best in those sweeps,
     `MEAN_GAIN` the same unweighted, and `SURE_GAIN` what it would add to the measured `snr`.
     `CHANCE` is that of being the best beam, and the rest are levels above the present best.
     Returns the levels, in dB above the floor, expected of the present best and of the true best.
     """
-    opinion[:] = 0
     levels, heard, present_db, best_db = radio_map.levels[node], 0.0, 0.0, 0.0
+    # A beam at a time, since each one's levels lie together in memory.
+    for action in range(ACTIONS):
+        own_levels = levels[max(beams[action], 0)]
+        for match, sweep in enumerate(sweeps):
+            level, at = own_levels[np.uint64(sweep)], match * ACTIONS + action
+            scratch[at], scratch[at + MATCHES * ACTIONS] = LEVEL_SNR[np.uint16(level)], level
+
+    opinion[:] = 0
     zero, half, own, others = np.float32(0), np.float32(0.5), np.float32(snr), total - snr
     for match, sweep in enumerate(sweeps):
         top, weight = radio_map.tops[sweep, node, 0], weights[match]
         if top == NO_BEAM:
             continue
-        present = levels[beams[0], sweep]
-        for action in range(ACTIONS):
-            level = levels[np.uint16(max(beams[action], 0)), np.uint64(sweep)]
-            scratch[action] = LEVEL_SNR[np.uint16(level)]
-            scratch[ACTIONS + action] = np.float32(level - present) * np.float32(STEP_DB)
-        base = LEVEL_SNR[present]
+        snrs, steps = scratch[match * ACTIONS :], scratch[(MATCHES + match) * ACTIONS :]
+        base, present = snrs[0], steps[0]
         with_base, with_own = np.float32(others + base), np.float32(total)
         for action in range(len(beams)):
             # x / (1 + x / 2) stands in for log(1 + x).
-            extra = max(scratch[action] - base, zero)
+            extra = max(snrs[action] - base, zero)
             gain = extra / (with_base + half * extra)
-            opinion[GAIN, action] += weight * gain
-            opinion[MEAN_GAIN, action] += gain
-            extra = max(scratch[action] - own, zero)
-            opinion[SURE_GAIN, action] += weight * extra / (with_own + half * extra)
-            opinion[CHANCE, action] += weight if beams[action] == top else zero
-            above_db = scratch[ACTIONS + action]
-            opinion[MEAN_DB, action] += weight * above_db
-            opinion[MOST_DB, action] = (
-                max(opinion[MOST_DB, action], above_db) if heard else above_db
-            )
-            opinion[NEAREST_DB, action] = opinion[NEAREST_DB, action] if heard else above_db
+            opinion[GAIN + action] += weight * gain
+            opinion[MEAN_GAIN + action] += gain
+            extra = max(snrs[action] - own, zero)
+            opinion[SURE_GAIN + action] += weight * extra / (with_own + half * extra)
+            opinion[CHANCE + action] += weight if beams[action] == top else zero
+            above_db = (steps[action] - present) * np.float32(STEP_DB)
+            opinion[MEAN_DB + action] += weight * above_db
+            most_db, nearest_db = opinion[MOST_DB + action], opinion[NEAREST_DB + action]
+            opinion[MOST_DB + action] = max(most_db, above_db) if heard else above_db
+            opinion[NEAREST_DB + action] = nearest_db if heard else above_db
         heard += weight + 1e-9
         present_db += weight * STEP_DB * present
         best_db += weight * STEP_DB * levels[top, sweep]

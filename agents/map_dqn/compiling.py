@@ -1,18 +1,19 @@
 """How this package's kernels are compiled."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from numba import njit
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 kernel = njit(fastmath=True, error_model="numpy", _nrt=False)
 """For a function that other kernels call. It cannot allocate, and so counts no references."""
 
-entry_point = njit(cache=True, fastmath=True, error_model="numpy")
-"""For a function that Python calls. It must close over `source_digest()`."""
 
-
-def source_digest() -> str:
-    """Numba's cache notices an edit to a function's own file or closure, but not to its callees."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def entry_point(function: Callable[..., Any]) -> Any:
+    """For a function that Python calls. Its new name keeps the cache from outliving its callees."""
+    function.__qualname__ += f"_{hashlib.sha256(_SOURCES).hexdigest()[:8]}"
+    return njit(cache=True, fastmath=True, error_model="numpy")(function)

@@ -1,13 +1,12 @@
 """Turns what a slot measured into targets for the actions that were on offer."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from agents.map_dqn.candidates import ACTIONS, SWEEP
-from agents.map_dqn.compiling import entry_point, source_digest
+from agents.map_dqn.compiling import entry_point
 from agents.map_dqn.features import FEATURES, NOW, PROBED
 from agents.network import Floats
 from agents.protocol import NO_BEAM, Beams
@@ -37,54 +36,47 @@ class Memo(NamedTuple):
     sweep_price: float
 
 
-def _compile_outcomes(digest: str) -> Callable[..., Floats]:
-    @entry_point
-    def outcomes(beams: Beams, features: Floats, when: int, snr: Floats) -> Floats:
-        """The experiences [count, COLUMNS] of those actions whose outcome `snr` shows.
+@entry_point
+def outcomes(beams: Beams, features: Floats, when: int, snr: Floats) -> Floats:
+    """The experiences [count, COLUMNS] of those actions whose outcome `snr` shows.
 
-        A candidate earns the rate, in nats, that it adds over the beam that the node would else
-        serve, but only if no other candidate beat it: two good beams are worth no more than one.
-        The sweep earns what the best beam of all adds over the best candidate.
-        """
-        _ = digest
-        nodes = len(beams)
-        held, strongest = np.empty(nodes), np.zeros(nodes)
-        complete = np.ones(nodes, np.bool_)
-        for node in range(nodes):
-            held[node] = snr[node, beams[node, 0]]
-            for reading in snr[node]:
-                strongest[node] = max(strongest[node], reading)
-                complete[node] &= reading >= 0
-        rows, count = np.empty((nodes * ACTIONS, COLUMNS), np.float32), 0
-        for node in range(nodes):
-            if held[node] < 0:
+    A candidate earns the rate, in nats, that it adds over the beam that the node would else
+    serve, but only if no other candidate beat it: two good beams are worth no more than one.
+    The sweep earns what the best beam of all adds over the best candidate.
+    """
+    nodes = len(beams)
+    held, strongest = np.empty(nodes), np.zeros(nodes)
+    complete = np.ones(nodes, np.bool_)
+    for node in range(nodes):
+        held[node] = snr[node, beams[node, 0]]
+        for reading in snr[node]:
+            strongest[node] = max(strongest[node], reading)
+            complete[node] &= reading >= 0
+    rows, count = np.empty((nodes * ACTIONS, COLUMNS), np.float32), 0
+    for node in range(nodes):
+        if held[node] < 0:
+            continue
+        # In this slot the others stay as they were; by the next they will have moved too.
+        others, winner = 1.0, held[node]
+        for other in range(nodes):
+            if other != node:
+                others += max(held[other], 0.0) if when == NOW else strongest[other]
+        for beam in beams[node]:
+            if beam != NO_BEAM:
+                winner = max(winner, snr[node, beam])
+        for action in range(1, ACTIONS):
+            beam = beams[node, action]
+            settled = when == NOW and features[node, action, PROBED] > 0
+            if action == SWEEP and when == NOW and complete[node]:
+                gain = math.log((others + strongest[node]) / (others + winner))
+            elif beam == NO_BEAM or snr[node, beam] < 0 or settled:
                 continue
-            # In this slot the others stay as they were; by the next they will have moved too.
-            others, winner = 1.0, held[node]
-            for other in range(nodes):
-                if other != node:
-                    others += max(held[other], 0.0) if when == NOW else strongest[other]
-            for beam in beams[node]:
-                if beam != NO_BEAM:
-                    winner = max(winner, snr[node, beam])
-            for action in range(1, ACTIONS):
-                beam = beams[node, action]
-                settled = when == NOW and features[node, action, PROBED] > 0
-                if action == SWEEP and when == NOW and complete[node]:
-                    gain = math.log((others + strongest[node]) / (others + winner))
-                elif beam == NO_BEAM or snr[node, beam] < 0 or settled:
-                    continue
-                elif snr[node, beam] < winner:
-                    gain = 0.0
-                else:
-                    gain = math.log((others + winner) / (others + held[node]))
-                for column in range(FEATURES):
-                    rows[count, column] = features[node, action, column]
-                rows[count, WHEN], rows[count, TARGET] = when, gain
-                count += 1
-        return rows[:count]
-
-    return outcomes
-
-
-outcomes = _compile_outcomes(source_digest())
+            elif snr[node, beam] < winner:
+                gain = 0.0
+            else:
+                gain = math.log((others + winner) / (others + held[node]))
+            for column in range(FEATURES):
+                rows[count, column] = features[node, action, column]
+            rows[count, WHEN], rows[count, TARGET] = when, gain
+            count += 1
+    return rows[:count]

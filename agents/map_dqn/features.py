@@ -9,6 +9,8 @@ The priors' constants come from a random search for the least shortfall without 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from agents.map_dqn import candidates
 from agents.map_dqn.candidates import SWEEP
 from agents.map_dqn.compiling import kernel
@@ -56,7 +58,7 @@ def _within(value: float, limit: float) -> float:
 
 @kernel
 def _logarithmic(value: float) -> float:
-    return (math.log(value) - PRIOR_CENTRE) / PRIOR_SCALE
+    return (math.log(np.float32(value)) - PRIOR_CENTRE) / PRIOR_SCALE
 
 
 @kernel
@@ -96,10 +98,12 @@ def describe(
     fall = following * max(node.served_db - node.best_db, 0.0) / at.contrast_db
     unrest = 1 + 4 * fall + 4 * (node.best != node.served)
 
-    rows[:] = 0
-    for action, beam in enumerate(beams):
+    rows[SWEEP] = 0
+    _put(rows[SWEEP], _NODE, shared)
+    for action, beam in enumerate(beams[:SWEEP]):
         row = rows[action]
-        _put(row, _NODE, shared)
+        for column in range(FEATURES):
+            row[column] = rows[SWEEP, column]
         if beam == NO_BEAM:
             continue
         age, gap_db = at.slot - seen_slot[beam], last_db[beam] - node.best_db
@@ -108,11 +112,11 @@ def describe(
         _put(row, _BEAM, _beam_features(links, index, neighbours, at, beam, side, heading))
         row[_MAP - 1] = is_scanned
         if at.on_map:
-            _put(row, _MAP, _map_features(opinion[:, action], unit, gap_db, age))
+            _put(row, _MAP, _map_features(opinion[action:], unit, gap_db, age))
         local = _local_prior(share, gap_db / at.contrast_db, age, side)
         local = (local + 0.0015 * rivalry * is_scanned) * (1 - believed / 2)
-        mapped = 0.044 * opinion[candidates.GAIN, action]
-        mapped = (mapped + 0.025 * opinion[candidates.SURE_GAIN, action]) * (believed + 0.1)
+        mapped = 0.044 * opinion[candidates.GAIN + action]
+        mapped = (mapped + 0.025 * opinion[candidates.SURE_GAIN + action]) * (believed + 0.1)
         row[NOW] = _logarithmic(0.11 * unrest * local + 0.7 * mapped + 1e-4)
         row[NEXT] = _logarithmic(local + mapped + 1e-4)
 

@@ -5,7 +5,6 @@ that its time would have carried. That is the greedy policy on the slot's effect
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from agents.map_dqn import candidates, radio_map
 from agents.map_dqn.candidates import ACTIONS, SWEEP
-from agents.map_dqn.compiling import entry_point, kernel, source_digest
+from agents.map_dqn.compiling import entry_point, kernel
 from agents.map_dqn.features import NEXT, NOW, PRIOR_CENTRE, PRIOR_SCALE, Situation, describe
 from agents.map_dqn.links import FLOOR_DB, Links, begin_slot, decibels, motion, note_round
 from agents.map_dqn.radio_map import MATCHES, RadioMap
@@ -71,41 +70,41 @@ class Board(NamedTuple):
     values: Floats
     """[nodes, ACTIONS, 2]"""
 
-
-def _compile_plan(digest: str) -> Callable[..., tuple[int, Beams, Beams]]:
-    @entry_point
-    def plan(
-        board: Board,
-        weights: Floats,
-        beams: Beams,
-        snr: Floats,
-        answered: NDArray[np.bool_],
-        number: int,
-        new_pass: bool,
-    ) -> tuple[int, Beams, Beams]:
-        """Answer round `number` with a verdict, the probes to take, and each node's best beam."""
-        _ = digest
-        nodes, codebook = board.links.snr.shape
-        scratch = np.empty(max(len(board.radio_map.tops) + 2, codebook, 2 * ACTIONS), np.float32)
-        total = _take_in(board, beams, snr, number, new_pass, scratch)
-        misfit = _describe_all(
-            board, total, np.empty(MATCHES, np.int64), np.empty(MATCHES, np.float32),
-            np.empty((candidates.OPINIONS, ACTIONS), np.float32), np.empty(ACTIONS, np.float32),
-            scratch,
-        )  # fmt: skip
-        _value(board, corrections(weights, board.features), answered)
-        probes = np.empty((nodes, FIRST_WIDTH), np.int16)
-        worth = np.empty((nodes, SWEEP), np.float32)
-        verdict, width = _choose(board, probes, worth, total, misfit, number)
-        best = np.empty(nodes, np.int16)
-        for index in range(nodes):
-            best[index] = board.links.nodes[index].best
-        return verdict, probes[:, :width].copy(), best
-
-    return plan
+    def parts(self) -> tuple[Any, ...]:
+        """For `plan`: Numba takes plain tuples much sooner than named ones."""
+        return self.status, tuple(self.links), tuple(self.radio_map), *self[3:]
 
 
-plan = _compile_plan(source_digest())
+@entry_point
+def plan(
+    parts: tuple[Any, ...],
+    weights: Floats,
+    beams: Beams,
+    snr: Floats,
+    answered: NDArray[np.bool_],
+    number: int,
+    new_pass: bool,
+) -> tuple[int, Beams, Beams]:
+    """Answer round `number` with a verdict, the probes to take, and each node's best beam."""
+    board = Board(parts[0], Links(*parts[1]), RadioMap(*parts[2]), *parts[3:])
+    nodes, codebook = board.links.snr.shape
+    scratch = np.empty(
+        max(len(board.radio_map.tops) + 2, codebook, 2 * MATCHES * ACTIONS), np.float32
+    )
+    total = _take_in(board, beams, snr, number, new_pass, scratch)
+    misfit = _describe_all(
+        board, total, np.empty(MATCHES, np.int64), np.empty(MATCHES, np.float32),
+        np.empty(candidates.OPINIONS * ACTIONS, np.float32), np.empty(ACTIONS, np.float32),
+        scratch,
+    )  # fmt: skip
+    _value(board, corrections(weights, board.features), answered)
+    probes = np.empty((nodes, FIRST_WIDTH), np.int16)
+    worth = np.empty((nodes, SWEEP), np.float32)
+    verdict, width = _choose(board, probes, worth, total, misfit, number)
+    best = np.empty(nodes, np.int16)
+    for index in range(nodes):
+        best[index] = board.links.nodes[index].best
+    return verdict, probes[:, :width].copy(), best
 
 
 @kernel
@@ -150,7 +149,7 @@ def _describe_all(
     total_db, found, misfit, misfits = decibels(total), 0, 1.0, 0.0
     for index, node in enumerate(links.nodes):
         if index < len(known.mismatch):
-            found, misfit = radio_map.locate(known, index, sweeps, weights)
+            found, misfit = radio_map.locate(known, index, sweeps, weights, scratch)
         misfits += misfit
         beams, matches, votes = board.beams[index], sweeps[:found], scratch[: links.snr.shape[1]]
         votes[:] = 0
@@ -158,7 +157,7 @@ def _describe_all(
         count = candidates.voted(
             beams, count, known.tops[:, index], matches, weights, votes, scores
         )
-        count = candidates.rivals(beams, count, links, index, status.slot, scores)
+        count = candidates.rivals(beams, count, links, index, status.slot, scores, scratch)
         candidates.scanned(beams, count, board.scan_order, status.scan_position)
         snr = max(links.snr[index, node.best], 0.0)
         expected_db, hoped_db = candidates.consult(
@@ -193,7 +192,7 @@ def _value(board: Board, corrected: Floats, answered: NDArray[np.bool_]) -> None
         for action in range(ACTIONS):
             for when in range(2):
                 prior = PRIOR_CENTRE + PRIOR_SCALE * board.features[index, action, when]
-                exponent = np.float32(prior + corrected[index * ACTIONS + action, when])
+                exponent = np.float32(prior + corrected[when, index * ACTIONS + action])
                 value = math.exp(min(exponent, np.float32(3)))
                 board.values[index, action, when] = value if heard else 0
 

@@ -16,6 +16,8 @@ LEVEL_SNR = (10 ** ((FLOOR_DB + STEP_DB * np.arange(LEVELS)) / 10)).astype(np.fl
 """The linear SNR that each stored level stands for."""
 TOP_BEAMS = 3
 MATCHES = 16
+STRETCH = 64
+"""The search for matches takes in this many sweeps at a glance."""
 FADE = 0.5
 """The share of a mismatch that is carried into the next slot."""
 OUTLIER = 0.3
@@ -145,7 +147,7 @@ def match(radio_map: RadioMap, node: int, beam: int, snr: float) -> None:
 
 @kernel
 def locate(
-    radio_map: RadioMap, group: int, sweeps: NDArray[np.int64], weights: Floats
+    radio_map: RadioMap, group: int, sweeps: NDArray[np.int64], weights: Floats, scratch: Floats
 ) -> tuple[int, float]:
     """Fill in the best `sweeps` and their `weights`; return their number and the best's misfit.
 
@@ -153,16 +155,20 @@ def locate(
     spread out when nothing fits well.
     """
     ledger, mismatch, found = radio_map.ledger[0], radio_map.mismatch[group], 0
-    weights[:] = bar = np.float32(1e30)
-    for sweep in range(size(radio_map)):
-        value = mismatch[sweep]
-        if value < bar and (ledger.added - 1 - sweep) % len(mismatch) >= ledger.hidden:
-            place = min(found, MATCHES - 1)
-            while place and weights[place - 1] > value:
-                weights[place], sweeps[place] = weights[place - 1], sweeps[place - 1]
-                place -= 1
-            weights[place], sweeps[place] = value, sweep
-            found, bar = min(found + 1, MATCHES), weights[MATCHES - 1]
+    count, hidden = size(radio_map), ledger.hidden
+    weights[:] = bar = np.float32(1e30) if hidden else _first_bar(mismatch[:count], scratch)
+    for start in range(0, count, STRETCH):
+        stretch = mismatch[start : min(start + STRETCH, count)]
+        if not _any_below(stretch, bar):
+            continue
+        for sweep, value in enumerate(stretch, start):
+            if value < bar and not (hidden and (ledger.added - 1 - sweep) % len(mismatch) < hidden):
+                place = min(found, MATCHES - 1)
+                while place and weights[place - 1] > value:
+                    weights[place], sweeps[place] = weights[place - 1], sweeps[place - 1]
+                    place -= 1
+                weights[place], sweeps[place] = value, sweep
+                found, bar = min(found + 1, MATCHES), weights[MATCHES - 1]
     if not found or ledger.probes < 1e-6:
         return 0, 1.0
     worst = ledger.probes * OUTLIER * ledger.contrast_db / STEP_DB
@@ -173,6 +179,30 @@ def locate(
     for place in range(found):
         weights[place] /= total
     return found, min(misfit, 1.0)
+
+
+@kernel
+def _first_bar(values: Floats, least: Floats) -> Any:
+    """A value that MATCHES of `values` are under, and few more: each of as many groups has one."""
+    least[:STRETCH] = bar = np.float32(1e30)
+    for start in range(0, len(values), STRETCH):
+        for place, value in enumerate(values[start : start + STRETCH]):
+            least[place] = min(least[place], value)
+    for place in range(STRETCH):
+        under = np.int32(0)
+        for other in range(STRETCH):
+            under += np.int32(least[other] < least[place])
+        if under >= MATCHES:
+            bar = min(bar, least[place])
+    return bar
+
+
+@kernel
+def _any_below(values: Floats, bar: float) -> bool:
+    found = False
+    for place in range(len(values)):
+        found |= values[place] < bar
+    return found
 
 
 @kernel

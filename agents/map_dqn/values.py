@@ -19,14 +19,23 @@ def initial_weights(generator: np.random.Generator) -> Floats:
 
 @njit(fastmath=True, error_model="numpy")
 def corrections(weights: Floats, features: Floats) -> Floats:
-    """[actions, 2]. For this many rows, matrix products beat `agents.network.forward`."""
-    inputs, start = features.reshape(-1, FEATURES), 0
-    for layer in range(1, len(WIDTHS)):
-        bias = start + WIDTHS[layer - 1] * WIDTHS[layer]
-        outputs = np.dot(inputs, weights[start:bias].reshape(WIDTHS[layer - 1], WIDTHS[layer]))
-        biases, least = weights[bias:], np.float32(0 if layer < len(WIDTHS) - 1 else -30)
-        for row in range(len(outputs)):
-            for unit in range(outputs.shape[1]):
-                outputs[row, unit] = max(outputs[row, unit] + biases[unit], least)
-        inputs, start = outputs, bias + WIDTHS[layer]
-    return inputs
+    """[2, actions]. `agents.network.forward` takes an action at a time, which is far slower."""
+    inputs = np.ascontiguousarray(features.reshape(-1, FEATURES).T)
+    first, weights = _layer(inputs, weights, WIDTHS[0], WIDTHS[1], 0)
+    second, weights = _layer(first, weights, WIDTHS[1], WIDTHS[2], 0)
+    return _layer(second, weights, WIDTHS[2], WIDTHS[3], -30)[0]
+
+
+@njit(inline="always")
+def _layer(
+    inputs: Floats, weights: Floats, sources: int, units: int, least: float
+) -> tuple[Floats, Floats]:
+    """The outputs [units, actions], and the weights of the layers that follow."""
+    outputs = np.empty((units, inputs.shape[1]), np.float32)
+    for unit in range(units):
+        for action in range(inputs.shape[1]):
+            total = weights[sources * units + unit]
+            for source in range(sources):
+                total += inputs[source, action] * weights[source * units + unit]
+            outputs[unit, action] = max(total, np.float32(least))
+    return outputs, weights[(sources + 1) * units :]

@@ -12,6 +12,8 @@ from agents.map_dqn.candidates import ACTIONS, SWEEP
 from agents.map_dqn.experience import TARGET, WHEN, Offer, outcomes
 from agents.map_dqn.features import FEATURES, NEXT, NOW
 from agents.map_dqn.learner import Ring, backed_up
+from agents.map_dqn.values import NETWORK, corrections
+from agents.network import forward
 from agents.tracker import Tracker, TrackerSettings
 from hil.config import load_config
 from hil.study import session
@@ -160,9 +162,28 @@ def test_one_nodes_probes_place_the_mobile_in_spite_of_an_outlier():
         radio_map.match(known, 1, beam, float(snr[42, 1, beam]))
     radio_map.match(known, 1, 3, 1e9)
     sweeps, weights = np.empty(16, np.int64), np.empty(16, np.float32)
-    found, _ = radio_map.locate(known, 0, sweeps, weights)
+    found, _ = radio_map.locate(known, 0, sweeps, weights, np.empty(64, np.float32))
     assert (found, sweeps[0]) == (16, 42)
     assert weights.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("sweeps", "hidden"), [(5, 0), (70, 0), (2048, 0), (2048, 30)])
+def test_the_matches_are_the_sweeps_of_least_mismatch_in_order(sweeps, hidden):
+    known = radio_map.new_map(setup_of(), 2048, sharing=True)
+    known.ledger[0] = sweeps, hidden, 5.0, 28.0
+    known.mismatch[0] = np.random.default_rng(sweeps).integers(300, size=2048)  # with ties
+    matches, (weights, scratch) = np.empty(16, np.int64), np.empty((2, 64), np.float32)
+    found, _ = radio_map.locate(known, 0, matches, weights[:16], scratch)
+    expected = known.mismatch[0, : sweeps - hidden].argsort(kind="stable")[:16]
+    assert matches[:found].tolist() == expected.tolist()
+
+
+def test_the_corrections_are_those_of_the_network():
+    generator = np.random.default_rng(0)
+    weights = NETWORK.initial_weights(generator) + np.float32(0.01)
+    features = generator.normal(size=(3, ACTIONS, FEATURES)).astype(np.float32)
+    expected = forward(weights, NETWORK.widths, features.reshape(-1, FEATURES))
+    np.testing.assert_allclose(corrections(weights, features).T, expected, atol=1e-5)
 
 
 def test_targets_are_the_rate_that_each_action_added():
