@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agents import NO_BEAM, Agent, Decision, Measurement, Reward
+from agents import NO_BEAM, Agent, Decision, Measurement
 from agents.protocol import Arrays, Beams
 from hil.config import Config
 from hil.loop.background import undisturbed
@@ -17,10 +17,11 @@ from hil.loop.fleet import Fleet
 from hil.loop.messages import COMMAND, COMMAND_FIELDS, NONE, capture_bytes
 from hil.loop.passes import Passes
 from hil.loop.records import PROBES, Round, SlotRecord
+from hil.loop.rewards import charge, credit
 from hil.phy.codebook import Codebook
 from hil.phy.estimator import NOISE_POWER, build_estimator
 from hil.phy.gain import next_gain_db
-from hil.phy.scores import airtime, joint_rate, link_rates
+from hil.phy.scores import airtime
 from hil.traces.layout import REWARD, TRUTH
 
 Replies = list[bytes | None]
@@ -124,19 +125,14 @@ class Controller:
             return
         (record, memo, replies), self._unsettled = self._unsettled, None
         served = [b if r else NO_BEAM for b, r in zip(record.commanded, replies, strict=True)]
-        unprobed = [NO_BEAM if b in p else b for b, p in zip(served, record.probed, strict=True)]
-        record.probes = max(
-            len(p) + (b != NO_BEAM) for p, b in zip(record.probed, unprobed, strict=True)
-        )
+        record.probes, unprobed = charge(record.probed, served)
         record.airtime = airtime(record.probes, self._probe_s / self._slot_s)
         if max(unprobed) != NO_BEAM:
             beams = np.array(unprobed, np.int16)[:, None]
             self._add_round(record, REWARD, beams, replies)
         channel = record.channels(served, (PROBES, REWARD))
-        rate = float(joint_rate(channel, self._config.link.rate))
-        beams = np.array(served, np.int16)
-        effective_rate = rate * record.airtime
-        record.reward = Reward(record.slot, beams, link_rates(channel), rate, effective_rate, memo)
+        beams, formula = np.array(served, np.int16), self._config.link.rate
+        record.reward = credit(record.slot, beams, channel, formula, record.airtime, memo)
         if self._config.receiver.auto_gain:
             self._step_gains(record)
         self._on_slot(record)
@@ -256,15 +252,18 @@ class Controller:
         return round_
 
     def _step_gains(self, record: SlotRecord) -> None:
-        peaks = np.hstack([round_.peaks for round_ in record.rounds]).max(axis=1, initial=0)
-        noises = np.hstack([round_.estimates.sync[..., NOISE_POWER] for round_ in record.rounds])
+        peaks, noises = [0] * self._nodes, [0.0] * self._nodes
+        for round_ in record.rounds:
+            if round_.peaks.size:
+                # A node's captures in a round share one noise floor.
+                floors = round_.estimates.sync[:, 0, NOISE_POWER].tolist()
+                peaks = list(map(max, peaks, map(max, round_.peaks.tolist())))
+                noises = list(map(max, noises, floors))
         used, current = record.gains_db.tolist(), self._gains_db.tolist()
         # A change takes a slot or two to arrive, so a slot taken before the last one has no say.
         gains_db = [
             next_gain_db(self._config, gain_db, peak, noise) if noise and gain_db == now else now
-            for gain_db, now, peak, noise in zip(
-                used, current, peaks.tolist(), noises.max(axis=1, initial=0).tolist(), strict=True
-            )
+            for gain_db, now, peak, noise in zip(used, current, peaks, noises, strict=True)
         ]
         if gains_db != current:
             self._gains_db = np.array(gains_db, np.int16)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from agents import NO_BEAM, Agent, Reward
 from hil.loop.background import Background
 from hil.traces.events import Event, Report
@@ -63,5 +61,5 @@ class Learning:
 
 
 def _usable(reward: Reward) -> bool:
-    finite = math.isfinite(reward.rate) and bool(np.isfinite(reward.link_rates).all())
+    finite = math.isfinite(reward.rate + sum(reward.link_rates.tolist()))
     return finite and max(reward.beams.tolist()) != NO_BEAM

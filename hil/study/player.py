@@ -10,11 +10,10 @@ from agents import NO_BEAM, Agent, Decision, Measurement, Reward
 from agents.protocol import Beams
 from hil.errors import RunError
 from hil.loop.decisions import AGENT_ROUNDS, checked_probes, checked_serve, never_served
+from hil.loop.rewards import charge, credit
 from hil.phy.scores import (
     SLOT_SCORES,
     airtime,
-    joint_rate,
-    link_rates,
     score_against_truth,
 )
 from hil.study.corpus import Corpus, Pass
@@ -105,7 +104,8 @@ class Player:
         self, table: BeamTable, places: NDArray[Any], present: NDArray[np.bool_]
     ) -> tuple[Decision, int, bool]:
         """The decision that ends the slot, the probes charged, and whether all were recorded."""
-        setup, rounds, as_asked = self._agent.setup, [], True
+        setup, as_asked = self._agent.setup, True
+        probed: list[list[int]] = [[] for _ in places]
         for number in range(AGENT_ROUNDS):
             probes, answered = self._checked_probes(places), present
             taken = places[self._nodes[:, None], probes]
@@ -121,10 +121,12 @@ class Player:
                 )
             )  # fmt: skip
             self._probes, self._new_pass = decision.probes, False
-            rounds.append(probes.tolist())
+            for own, row in zip(probed, probes.tolist(), strict=True):
+                own += [beam for beam in row if beam != NO_BEAM]
             if decision.serve is not None:
                 serve = checked_serve(decision.serve, setup.nodes, setup.beams)
-                return decision, _charge(rounds, serve, present.tolist()), as_asked
+                served = np.where(present, serve, NO_BEAM).tolist()
+                return decision, charge(probed, served)[0], as_asked
         raise never_served()
 
     def _reward(self, table: BeamTable, row: int, beams: Beams, share: float, memo: Any) -> Reward:
@@ -133,9 +135,7 @@ class Player:
         beams[unknown] = table.records["served"][row, unknown]
         places = table.places[row, self._nodes, beams]
         beams[places < 0] = NO_BEAM
-        channel = table.channels(places)
-        rate = float(joint_rate(channel, self._formula))
-        return Reward(self._slot, beams, link_rates(channel), rate, rate * share, memo)
+        return credit(self._slot, beams, table.channels(places), self._formula, share, memo)
 
     def _score(
         self,
@@ -154,12 +154,3 @@ class Player:
         )
         score_against_truth(scores, snr, served, got, most, self._formula, resting)
         self.summary.add_scores(scores)
-
-
-def _charge(rounds: list[list[list[int]]], serve: list[int], present: list[bool]) -> int:
-    """The captures of the busiest node, with one for a served beam that it did not probe."""
-    most = 0
-    for node, beam in enumerate(serve):
-        probed = [probe for probes in rounds for probe in probes[node] if probe != NO_BEAM]
-        most = max(most, len(probed) + (present[node] and beam not in [*probed, NO_BEAM]))
-    return most
