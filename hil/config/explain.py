@@ -32,17 +32,20 @@ def explain(error: ValidationError, model: type[BaseModel]) -> tuple[str, str]:
     # A misspelt key also shows as a missing one, and is the better thing to report.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     key = ".".join(map(str, fault["loc"]))
+    wanted = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not key:  # a rule that spans the table's keys
+        return key, wanted
     *parents, name = [part for part in fault["loc"] if isinstance(part, str)]
     table = model
     for parent in parents:
-        table = table_of(table.model_fields[parent].annotation) or table
+        if field := table.model_fields.get(parent):
+            table = table_of(field.annotation) or table
     if fault["type"] == "extra_forbidden":
         return key, f"unknown key; {_suggestion(name, table, model)}"
     field = table.model_fields.get(name)
     meaning = f" ({' '.join(field.description.split())})" if field and field.description else ""
     if fault["type"] == "missing":
         return key, f"is missing; add it{meaning}"
-    wanted = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return key, f"{repr(fault['input'])[:60]} will not do: {wanted}{meaning}"
 
 

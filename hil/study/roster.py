@@ -68,4 +68,4 @@ def _class_and_settings(
         raise config.error(key, str(error)) from None
     except ValidationError as error:
         option, problem = explain(error, kind.settings_type)
-        raise config.error(f"{key}.{option}", problem) from None
+        raise config.error(f"{key}.{option}".rstrip("."), problem) from None
