@@ -1,11 +1,11 @@
 """`dqn`: deep Q-learning with a head per node, from one fixed round of probes."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agents.features import Fingerprint
 from agents.network import Floats, Network, forward
@@ -34,7 +34,11 @@ class DqnSettings(Settings):
     discount: float = Field(0.0, ge=0, lt=1)
     """Zero by default, since a beam does not move the car."""
     batch: int = Field(96, ge=1, le=65536)
-    """Experiences per update. There is one update a slot."""
+    """Experiences per update."""
+    update_every: int = Field(1, ge=1)
+    """Slots between updates."""
+    learn_sweeps: int = Field(0, ge=0)
+    """The opening slots in which it also sweeps, and so learns every beam's reward at once."""
     replay_slots: int = Field(20_000, ge=1, le=10_000_000)
     """The size of the replay memory."""
     target_every: int = Field(100, ge=1)
@@ -49,6 +53,12 @@ class DqnSettings(Settings):
     """The least such chance in a study's unscored slots, where exploring is free."""
     reward_scale: float = Field(0.25, gt=0)
     """Multiplies a rate in bit/s/Hz to give the reward."""
+
+    @model_validator(mode="after")
+    def _sweeps_need_no_discount(self) -> Self:
+        if self.learn_sweeps and self.discount:
+            raise ValueError("learn_sweeps needs discount = 0")
+        return self
 
 
 class Dqn(Agent):
@@ -69,7 +79,11 @@ class Dqn(Agent):
         self._epsilon = 0.0 if setup.frozen else settings.epsilon_start
         self._updates = 0
         self._waiting: Arrays = {}
-        self._sweeps: Replay | None = None
+        self._sweep_slots = 0 if setup.frozen else settings.learn_sweeps
+        own = self._fingerprint.probes[0].tolist()
+        every = list(dict.fromkeys([*own, *range(setup.beams)]))
+        self._with_sweep = setup.on_every_node(every)
+        self._sweep_columns = np.argsort(every)[: setup.beams]
         if setup.frozen:
             return
         from agents.fitting import Fitter
@@ -83,20 +97,28 @@ class Dqn(Agent):
             rewards=np.zeros(setup.nodes, np.float32),
             **({"next_features": features} if settings.discount else {}),
         )
+        snr = np.zeros((setup.nodes, setup.beams), np.float32)
+        self._sweeps = Replay(settings.replay_slots, features=features, snr=snr)
 
     def start(self) -> Beams:
-        return self._fingerprint.probes
+        return self._probes(0)
 
     def decide(self, measurement: Measurement) -> Decision:
-        features = self._fingerprint(measurement)
+        features, probes = self._fingerprint(measurement), self._probes(measurement.slot + 1)
         epsilon = self._epsilon
+        if epsilon:
+            self._epsilon = max(epsilon - self.settings.epsilon_decay, self.settings.epsilon_floor)
+        if measurement.slot < self._sweep_slots:
+            self._epsilon = self.settings.epsilon_floor  # sweeps have done the exploring
+            snr = measurement.snr.take(self._sweep_columns, axis=1)
+            return Decision(probes, _greedy(snr, len(snr)), (features[0], snr))
         if measurement.slot < self.setup.learn_slots and not self.setup.frozen:
             epsilon = max(epsilon, self.settings.epsilon_unscored)
         beams = self.choose(forward(self._weights, self._network.widths, features), epsilon)
-        if self._epsilon:
-            floor, decay = self.settings.epsilon_floor, self.settings.epsilon_decay
-            self._epsilon = max(self._epsilon - decay, floor)
-        return Decision(self._fingerprint.probes, beams, features[0])
+        return Decision(probes, beams, (features[0], None))
+
+    def _probes(self, slot: int) -> Beams:
+        return self._with_sweep if slot < self._sweep_slots else self._fingerprint.probes
 
     def choose(self, values: Floats, epsilon: float) -> Beams:
         """The beams to serve, given `values` [1, nodes * beams]. Each node explores by itself."""
@@ -111,32 +133,35 @@ class Dqn(Agent):
         return values.max(axis=2)
 
     def learn(self, reward: Reward) -> float | None:
-        if reward.sweep_snr is not None and not self.settings.discount:
-            return self._learn_sweep(reward.memo, reward.sweep_snr)
+        features, snr = reward.memo
+        snr = snr if reward.sweep_snr is None else reward.sweep_snr
+        due = reward.slot % self.settings.update_every == 0
+        if snr is not None and not self.settings.discount:
+            self._sweeps.add(features=features, snr=snr)
+            return self._update_from_sweeps() if due else None
         rewards = self.rewards(reward) * np.float32(self.settings.reward_scale)
-        experience = {"features": reward.memo, "beams": reward.beams, "rewards": rewards}
+        experience = {"features": features, "beams": reward.beams, "rewards": rewards}
         if not self.settings.discount:
             self._replay.add(**experience)
         else:
             # A slot waits for the next one's features, which complete its transition.
             if self._waiting and self._waiting["slot"][0] == reward.slot - 1:
-                self._replay.add(**self._waiting, next_features=reward.memo)
+                self._replay.add(**self._waiting, next_features=features)
             self._waiting = {**experience, "slot": np.array([reward.slot])}
-        return (
-            self._update()
-            if len(self._replay) >= min(self.settings.batch, self.settings.replay_slots)
-            else None
-        )
+        enough = len(self._replay) >= min(self.settings.batch, self.settings.replay_slots)
+        if not (due and enough):
+            return None
+        # The first slots after the sweeps cover a few metres, and alone would undo their lesson.
+        if self._sweep_slots and self._sweeps and self._updates % 2:
+            return self._update_from_sweeps()
+        return self._update()
 
     def rewards(self, reward: Reward) -> NDArray[np.float32]:
         """[nodes]: what each head is credited with."""
         return reward.link_rates
 
-    def _learn_sweep(self, features: Floats, snr: Floats) -> float:
-        """A recorded sweep gives every beam's reward, so all outputs are fitted at once."""
-        if self._sweeps is None:
-            self._sweeps = Replay(self.settings.replay_slots, features=features, snr=snr)
-        self._sweeps.add(features=features, snr=snr)
+    def _update_from_sweeps(self) -> float:
+        """A sweep gives every beam's reward, so all outputs are fitted at once."""
         batch = self._sweeps.sample(self._sampler, self.settings.batch)
         loss = self._fitter.fit_sweeps(batch["features"], batch["snr"], self.settings.reward_scale)
         self._updates += 1
@@ -185,6 +210,7 @@ class Dqn(Agent):
             **nest("waiting", self._waiting),
             **nest("fitter", self._fitter.state()),
             **nest("replay", self._replay.state()),
+            **nest("sweeps", self._sweeps.state() if self._sweep_slots else {}),
         }
 
     def restore(self, state: Arrays) -> None:
@@ -199,6 +225,8 @@ class Dqn(Agent):
         self._waiting = unnest("waiting", state)
         self._fitter.restore(unnest("fitter", state))
         self._replay.restore(unnest("replay", state))
+        if self._sweep_slots:
+            self._sweeps.restore(unnest("sweeps", state))
 
 
 @njit(cache=True)

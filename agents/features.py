@@ -43,18 +43,17 @@ class Fingerprint:
         )
 
     def __call__(self, measurement: Measurement) -> Floats:
-        """[1, size]; zero for a silent node."""
-        return _features(measurement.snr, measurement.channel, self._to_delay)
+        """[1, size], from a round that begins with `probes`; zero for a silent node."""
+        return _features(measurement.snr, measurement.channel, self.probes.shape[1], self._to_delay)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _features(snr: Floats, channel: NDArray[np.complex64], to_delay: Floats) -> Floats:
-    nodes, probes = snr.shape
-    _, subcarriers, taps = to_delay.shape
+def _features(snr: Floats, channel: NDArray[np.complex64], probes: int, to_delay: Floats) -> Floats:
+    nodes, (_, subcarriers, taps) = len(snr), to_delay.shape
     features = np.zeros((nodes, probes, 2 + taps), np.float32)
     profile = np.empty((2, taps), np.float32)
     for node in range(nodes):
-        total = snr[node].sum()
+        total = snr[node, :probes].sum()
         for probe in range(probes if total > 0 else 0):
             own = features[node, probe]
             own[0] = np.log(1 + snr[node, probe]) * LEVEL_SCALE

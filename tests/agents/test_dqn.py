@@ -9,6 +9,7 @@ from agents.features import Fingerprint
 from agents.fitting import Fitter
 from agents.network import Network, forward
 from hil.config import load_config
+from hil.errors import InputError
 from hil.study import session
 
 
@@ -101,7 +102,8 @@ def test_dqn_learns_the_values_of_a_known_task_and_resumes_exactly(discount):
     settings = DqnSettings(hidden=(32,), discount=discount, epsilon_decay=0.004, target_every=20)
     agent = Dqn(setup_of(), settings)
     assert play(agent, range(900))[-200:, 2].mean() > 3.8
-    features = agent.decide(measurement_of(agent.start(), np.ones((2, 2, 64)) * [[10], [1]])).memo
+    louder_first = measurement_of(agent.start(), np.ones((2, 2, 64)) * [[10], [1]])
+    features, _ = agent.decide(louder_first).memo
     policy = agent.policy()
     values = forward(policy["weights"], policy["widths"], features[None])
     assert values[0, 0] == pytest.approx(1 / (1 - discount), abs=0.1)
@@ -119,6 +121,38 @@ def test_a_masked_node_teaches_its_head_nothing():
     agent.learn(Reward(0, np.array([2, -1], np.int16), np.float32([5, 0]), 5, 5, memo))
     changed = (agent.policy()["weights"].reshape(-1, 2, 4) != before).any(axis=0)
     assert np.argwhere(changed).tolist() == [[0, 2]]
+
+
+def test_opening_sweeps_teach_what_serving_alone_has_not_yet():
+    def study(**options):
+        given = {"run.transport": "direct", "study.learn_slots": 2500, "study.score_slots": 1200}
+        given |= {f"agents.dqn.{name}": value for name, value in options.items()}
+        batches = []
+        summary = session.run(load_config("paper", given), study=True, progress=batches.append)
+        return summary["shortfall"], np.concatenate(batches)
+
+    plain, _ = study(update_every=4)
+    swept, slots = study(update_every=4, learn_sweeps=2500)
+    assert swept < 0.75 * plain
+    assert slots["probes"].tolist() == [17] * 2500 + [2] * 1200
+    assert slots["policy_version"][2500] == 625
+
+
+def test_a_sweep_is_read_by_beam_whatever_the_fingerprint_has_probed():
+    agent = Dqn(setup_of(wide_levels=(), probe_budget=3), DqnSettings(learn_sweeps=1))
+    probes = agent.start()
+    assert probes[0].tolist() == [1, 3, 0, 2]
+    snr = np.array([[1, 2, 9, 3], [4, 8, 2, 1]])
+    channel = np.sqrt(np.take_along_axis(snr, probes, 1))[..., None] * np.ones(64)
+    decision = agent.decide(measurement_of(probes, channel))
+    assert decision.serve.tolist() == [2, 1]
+    np.testing.assert_allclose(decision.memo[1], snr, rtol=1e-5)
+    assert decision.probes[0].tolist() == [1, 3]
+
+
+def test_sweeps_are_refused_with_a_discount():
+    with pytest.raises(InputError, match=r"agents\.dqn-paper: learn_sweeps needs discount = 0"):
+        session.run(load_config("paper", {"agents.dqn-paper.learn_sweeps": 5}))
 
 
 def test_the_best_constant_beams_cover_for_each_other():

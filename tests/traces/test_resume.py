@@ -59,10 +59,18 @@ def config_file(small, tmp_path):
     return write
 
 
-@pytest.mark.parametrize("agent", ["dqn", "tracker", "random", "counter"])
-def test_a_run_in_parts_equals_a_whole_one(small, tmp_path, assert_same_run, mocker, agent):
+@pytest.mark.parametrize(
+    ("agent", "options"),
+    [
+        *((agent, {}) for agent in ("dqn", "tracker", "random", "counter")),
+        ("dqn", {"agents__dqn__learn_sweeps": 100}),
+    ],
+)
+def test_a_run_in_parts_equals_a_whole_one(
+    small, tmp_path, assert_same_run, mocker, agent, options
+):
     mocker.patch("agents.registry._installed", return_value=f"{__name__}:Counter")
-    config = small(run__agent=agent, run__slots=150, record__checkpoint_every=40)
+    config = small(run__agent=agent, run__slots=150, record__checkpoint_every=40, **options)
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     session.run(config, whole)
     mocker.patch("hil.study.recording.BATCH_SLOTS", 9)
