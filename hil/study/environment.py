@@ -49,8 +49,8 @@ class BeamEnv(gymnasium.Env[Observation, NDArray[np.int64]]):
         in_lockstep_sim = self.config.run.backend == "sim" and not self.config.realtime
         if in_lockstep_sim and "run.transport" not in (overrides or {}):
             self.config = load_config(self.config, {"run.transport": "direct"})
-        if score_routes and not (in_lockstep_sim and self.config.run.transport == "direct"):
-            raise self.config.error("run.transport", "score_routes needs sim, direct and lockstep")
+        if score_routes and not in_lockstep_sim:
+            raise self.config.error("run.backend", "score_routes needs sim, in lockstep")
         setup = agent_setup(self.config, build_codebook(self.config), self.config.timing.probe_s)
         self._fingerprint = Fingerprint(setup)
         self.observation_space = gymnasium.spaces.Box(0, LARGEST_FEATURE, (self._fingerprint.size,))

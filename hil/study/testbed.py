@@ -15,7 +15,7 @@ from hil.config import Config, dump_config, load_config
 from hil.devices.backends import open_front_end
 from hil.devices.protocol import DeviceInfo
 from hil.devices.world import World
-from hil.errors import Interrupted
+from hil.errors import InputError, Interrupted
 from hil.loop import sockets
 from hil.loop.clock import WallClock
 from hil.loop.controller import Controller
@@ -78,9 +78,17 @@ def open_testbed(
 ) -> Iterator[Testbed]:
     """Start the nodes or, without `launch`, wait for them at `loop.endpoint`.
 
-    Everything started here ends with the block. `score_slot` needs nodes that share this
-    process's world: the `sim` backend with the `direct` transport.
+    Everything started here ends with the block. From `score_slot` on, a simulated mobile drives
+    the score routes.
     """
+    if score_slot is not None and config.run.backend != "hardware":
+        # Only nodes that share this process's world can know of it. Their samples are the same.
+        if config.run.backend != "sim" or config.realtime or not launch:
+            raise InputError(
+                "a study and the score routes need the sim backend, in lockstep, with no nodes "
+                "started elsewhere"
+            )
+        config = load_config(config, {"run.transport": "direct"})
     codebook = build_codebook(config)
     world = None if config.run.backend == "hardware" else World(config, score_slot)
     host: subprocess.Popen[bytes] | None = None

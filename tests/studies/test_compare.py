@@ -65,6 +65,21 @@ def test_means_and_intervals_are_those_of_single_runs(result):
     assert means["genie_rate"] == pytest.approx(result["agents"]["random"]["genie_rate"])
 
 
+def test_a_study_scores_alike_whatever_transport_its_config_names(result):
+    config = load_config("paper", SHORT | {"run.agent": "hierarchical"})
+    assert config.run.transport == "zmq"
+    assert session.run(config, study=True)["shortfall"] == result["cells"][0]["shortfall"]
+
+
+@pytest.mark.parametrize(
+    ("given", "launch"),
+    [({"run.realtime": True}, True), ({"run.backend": "emulator"}, True), ({}, False)],
+)
+def test_a_study_is_refused_where_the_nodes_would_drive_other_routes(given, launch):
+    with pytest.raises(InputError, match="need the sim backend, in lockstep"):
+        session.run(load_config("phaser", given), study=True, launch=launch)
+
+
 def test_a_curve_has_a_shortfall_only_where_slots_are_scored(result):
     curve = result["cells"][0]["curve"]
     assert curve["slot"] == list(range(2, 151, 2))
