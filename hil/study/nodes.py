@@ -20,7 +20,8 @@ from hil.loop.clock import WallClock
 from hil.loop.messages import largest_command_bytes
 from hil.loop.node import IDLE_S, Node
 from hil.phy.codebook import build_codebook
-from hil.study.children import GRACE_S, die_after
+from hil.study.children import GRACE_S, die_after, is_child
+from hil.study.scheduling import Politeness, take_turns
 from hil.traces.events import Event, Report
 
 RESTART_PAUSE_S = 0.2
@@ -48,10 +49,16 @@ class Host:
         if self._world:
             open_front_end(self._config, indices[0], self._codebook, self._world)  # loads kernels
         gc.freeze()
+        # Only a launcher's nodes know for sure that no deadline is waiting for them.
+        if polite := is_child() and self._world and not self._config.realtime:
+            take_turns()
         processes = {index: self._fork(index) for index in indices}
+        politeness = Politeness([process.pid or 0 for process in processes.values()])
         try:
             while not self._stop.is_set():
                 wait([process.sentinel for process in processes.values()], IDLE_S)
+                if polite:
+                    politeness.check()
                 for index, process in processes.items():
                     if process.exitcode is not None and not self._stop.is_set():
                         processes[index] = self._replace(index, process.exitcode)

@@ -3,13 +3,13 @@
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from hil.errors import InputError
 from hil.study.children import Children
+from hil.study.scheduling import take_turns
 
 LOOPBACK = "127.0.0.1"
 NICENESS = 10
@@ -44,7 +44,4 @@ def url_of(listener: socket.socket) -> str:
 def step_back() -> None:
     """Let the loop's processes have the cores first."""
     os.nice(NICENESS)
-    if sys.platform == "linux":
-        # A batch process that wakes up does not push another off its core.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    take_turns()
