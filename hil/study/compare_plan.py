@@ -46,8 +46,7 @@ class Cell:
     @property
     def group(self) -> str:
         """What the cell is averaged under: its agent, with any varied values."""
-        values = ", ".join(f"{key}={value_text(value)}" for key, value in self.vary.items())
-        return f"{self.agent} ({values})" if values else self.agent
+        return labelled(self.agent, self.vary)
 
     @property
     def name(self) -> str:
@@ -125,6 +124,12 @@ def parse_variations(texts: Iterable[str]) -> dict[str, list[Any]]:
 
 def value_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def labelled(name: str, values: Mapping[str, Any]) -> str:
+    """Such as `dqn (scene.speed_kmh=40)`."""
+    listed = ", ".join(f"{key}={value_text(value)}" for key, value in values.items())
+    return f"{name} ({listed})" if listed else name
 
 
 def digest_of(config: Config) -> str:

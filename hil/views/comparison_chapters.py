@@ -13,7 +13,7 @@ import tomli_w
 from hil.config import load_config
 from hil.errors import InputError
 from hil.study.compare import CELLS, FORMAT_VERSION, RESULT, RUNS
-from hil.study.compare_plan import value_text
+from hil.study.compare_plan import labelled, value_text
 from hil.traces.files import Damage, read_json
 from hil.traces.reader import Trace
 from hil.views.digest import GENIE, Curve, Digest, Entry
@@ -74,7 +74,7 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     groups = comparison["agents"]
     variants: dict[str, list[str]] = {}
     for label, group in groups.items():
-        variants.setdefault(_settings(group["vary"]), []).append(label)
+        variants.setdefault(labelled(GENIE, group["vary"]), []).append(label)
     # Agents are set against each other within a variant; a lone agent's variants, against its own.
     rivals = list(variants.values()) if len(variants) < len(groups) else [list(groups)]
     colours = {label: colour(number) for labels in rivals for number, label in enumerate(labels)}
@@ -83,9 +83,9 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
         for label, group in groups.items()
     }
     lines: list[Entry] = []
-    for settings, labels in variants.items():
+    for genie, labels in variants.items():
         lines += sorted((entries[label] for label in labels), key=_shortfall)
-        lines.append(_genie(f"{GENIE} {settings}".strip(), groups[labels[0]]))
+        lines.append(_genie(genie, groups[labels[0]]))
     note = "Means over seeds, with 95% intervals (Student's t). Every agent had the same drives."
     yield Scores(lines, note if len(comparison["seeds"]) > 1 else "One seed, so no intervals.")
     yield from scores_plates(lines)
@@ -112,11 +112,6 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     yield Recipe(command, tomli_w.dumps(comparison["config"]), {"beamloop": comparison["version"]})
 
 
-def _settings(values: Record) -> str:
-    listed = ", ".join(f"{key}={value_text(value)}" for key, value in values.items())
-    return listed and f"({listed})"
-
-
 def _shortfall(entry: Entry) -> float:
     return entry.scores["shortfall"] or 0.0
 
@@ -133,7 +128,7 @@ def _against(key: str, groups: Record, entries: dict[str, Entry]) -> Part:
         others = dict(group["vary"])
         value = others.pop(key)
         point = value if type(value) in (int, float) else value_text(value), entries[label]
-        lines.setdefault(f"{group['agent']} {_settings(others)}".strip(), []).append(point)
+        lines.setdefault(labelled(group["agent"], others), []).append(point)
     return varied_plate(key, lines)
 
 

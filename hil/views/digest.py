@@ -13,8 +13,7 @@ from hil.traces.reader import Trace
 from hil.traces.summary import Summary
 from hil.views.looks import SCORES
 from hil.views.stage import masked
-
-Doubles = NDArray[np.float64]
+from sim.exact import Doubles
 
 STRETCHES, SHORTEST_STRETCH = 100, 40
 BATCHES = 20

@@ -51,7 +51,6 @@ class Frames:
             raise InputError(f"{trace.folder} is an import, with no loop; use `beamloop report`")
         self.trace, self.config, self.stage = trace, config, stage_of(trace)
         self._patterns = self.stage.patterns if self.stage else Patterns(config)
-        self._full_scale = config.full_scale * config.receiver.chains
         self._events: list[str] = []
         self._events_bytes = 0
 
@@ -125,7 +124,7 @@ class Frames:
             "beam": np.where(now["served"] >= 0, now["served"], np.nan),
             "snr": decibels(snr),
             "gain": now["gain_db"],
-            "peak": peak / self._full_scale,
+            "peak": peak / self.config.full_scale,
             "clipped": clipped,
             "offset": offset_hz / 1e3,
             "masked": masked(records).sum(axis=0),
@@ -177,7 +176,8 @@ class Frames:
             return {}
         captures = captures[np.unique(captures["node"], return_index=True)[1]]
         bins = min(self.config.pilot.fft_size, MOST_BINS)
-        power_db = spectrum_db(self.trace.samples(captures) / self._full_scale, bins)
+        summed_full_scale = self.config.full_scale * self.config.receiver.chains
+        power_db = spectrum_db(self.trace.samples(captures) / summed_full_scale, bins)
         mhz = (np.arange(bins) - bins // 2) * self.config.sample_rate_hz / bins / 1e6
         return {"spectra": _lines(captures["node"].tolist(), [mhz] * len(captures), list(power_db))}
 

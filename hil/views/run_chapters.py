@@ -17,7 +17,7 @@ from hil.views.plot_beams import beam_plates, excerpt_of
 from hil.views.plot_loop import faults_plate, latency_plate
 from hil.views.plot_scene import drive_plate
 from hil.views.plot_scores import learning_plate, probes_plate, scores_plates, sweeps_plate
-from hil.views.stage import clipped_share, stage_of
+from hil.views.stage import clipped_share, is_study, stage_of
 from hil.views.titles import ROUTINE_EVENTS, facts_of, title_of
 
 BASELINES = {FIXED: GREY, SWEEP: VEHICLE, GENIE: INK}
@@ -49,7 +49,7 @@ def _chapter(digest: Digest, title: str, overview: Iterator[Part]) -> Chapter:
         warning = "No slot was recorded."
     elif trace.summary is None:
         warning = "This run was killed or is still going. These are the slots recorded so far."
-    elif trace.config and not trace.manifest.learn_slots and len(trace) < trace.config.run.slots:
+    elif trace.config and not is_study(trace) and len(trace) < trace.config.run.slots:
         warning = f"This run ended after {len(trace):,} of its {trace.config.run.slots:,} slots."
     facts = [str(trace.folder), f"{len(trace):,} slots", *facts_of(trace)]
     return Chapter(title, chain(overview, _details(digest)), facts, warning)
@@ -148,7 +148,7 @@ def _details(digest: Digest) -> Iterator[Part]:
     yield from _faults(digest)
     yield _node_table(digest)
     command = shlex.join(["beamloop", "run", str(trace.folder / layout.CONFIG)])
-    if trace.manifest.learn_slots:
+    if is_study(trace):
         words = ["beamloop", "compare", str(trace.folder / layout.CONFIG), "--seeds", "1"]
         command = shlex.join([*words, "--agents", trace.config.run.agent])
     yield Recipe(command, dump_config(trace.config), trace.manifest.versions)

@@ -15,9 +15,8 @@ from hil.traces import layout
 from hil.traces.reader import Trace
 from hil.views.looks import decibels
 from sim.antenna import PATCH_BACK_LOBE
+from sim.exact import Doubles
 from sim.street import VEHICLE_WIDTH_M, Street
-
-Doubles = NDArray[np.float64]
 
 AZIMUTHS_DEG = np.linspace(-90, 90, 241)
 STEEPEST_SINE = 0.95
@@ -53,8 +52,8 @@ class Patterns:
 class Stage:
     """The world of a config, built anew. Raises InputError if its scenario cannot be read."""
 
-    def __init__(self, config: Config, learn_slots: int) -> None:
-        self.world = World(config, learn_slots or None)
+    def __init__(self, config: Config, score_slot: int | None) -> None:
+        self.world = World(config, score_slot)
         self.patterns = Patterns(config)
         self.names = [node.name for node in config.nodes]
         self.sites_m = self.world.scene.sites_m[:, :2]
@@ -110,12 +109,17 @@ class Stage:
         return self.sites_m[node] + outline[np.diff(outline, axis=0, prepend=np.nan).any(axis=1)]
 
 
+def is_study(trace: Trace) -> bool:
+    """One with no slots to learn in shows only in its summary."""
+    return bool(trace.manifest.learn_slots) or "learn_probes" in (trace.summary or {})
+
+
 def stage_of(trace: Trace) -> Stage | None:
     """None on hardware, for an import, and if the world is no longer the one that was recorded."""
     if trace.config is None or trace.config.run.backend == "hardware":
         return None
     try:
-        stage = Stage(trace.config, trace.manifest.learn_slots)
+        stage = Stage(trace.config, trace.manifest.learn_slots if is_study(trace) else None)
         truth = stage.truth
     except InputError:
         return None

@@ -129,7 +129,11 @@ def test_clipping_is_shown(record):
     run = record(
         "phaser", receiver__auto_gain=False, receiver__gain_db=62, link__transmit_power_dbm=40
     )
-    assert {node["state"] for node in Frames(Trace(run)).latest(None)["nodes"]} == {"clipping"}
+    frame = Frames(Trace(run)).latest(None)
+    peak = frame["columns"].index("Peak (%)")
+    assert {(node["state"], node["cells"][peak]) for node in frame["nodes"]} == {
+        ("clipping", "100")
+    }
 
 
 def test_a_pattern_is_that_of_a_uniform_array():

@@ -9,6 +9,7 @@ from scipy import stats
 
 from hil.config import load_config
 from hil.errors import InputError
+from hil.study import session
 from hil.study.compare import compare
 from hil.study.compare_plan import plan_comparison
 from hil.traces.events import Event
@@ -143,6 +144,14 @@ def test_gains_are_not_drawn_from_another_world(record, rewrite):
     page = write_report([rewrite(record(), run__seed=5, scene__width_m=60)])
     assert "scene" not in figures(page)
     assert "Measured SNR" in pdf_page(page, "beams").extract_text()
+
+
+def test_a_study_with_no_slots_to_learn_in_is_drawn_on_its_score_routes(tmp_path):
+    given = {"run.agent": "tracker", "study.learn_slots": 0, "study.score_slots": 120}
+    session.run(load_config("street", given), tmp_path / "study", study=True)
+    page = write_report([tmp_path / "study"])
+    assert "scene" in figures(page)
+    assert "This run ended after" not in page.read_text()
 
 
 def test_a_long_run_stays_small(record, tmp_path):
