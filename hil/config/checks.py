@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from hil.config.lab import check_lab
+from hil.config.lab_checks import check_lab
 from hil.config.schema import Config
 from hil.config.section import MAX_BEAMS, MAX_CAPTURE_SAMPLES, MAX_ELEMENTS, MAX_MESSAGE_BYTES
 

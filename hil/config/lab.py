@@ -167,10 +167,3 @@ def board_uri(config: "Config", node: int) -> str:
 def tone_band_hz(config: "Config") -> tuple[float, float]:
     carrier_hz = config.link.carrier_hz
     return config.hardware.tone_band_hz or (carrier_hz - 10e6, carrier_hz + 10e6)
-
-
-def check_lab(config: "Config") -> None:
-    """Raise `config.error` where lab settings disagree with the rest."""
-    from hil.config import lab_checks  # it needs the schema, which needs this module
-
-    lab_checks.check(config)

@@ -7,7 +7,7 @@ from hil.config.schema import Config
 ADAR1000_PHASE_BITS = 7
 
 
-def check(config: Config) -> None:
+def check_lab(config: Config) -> None:
     driver = config.hardware.driver
     if config.run.backend != "sim" and not driver:
         raise config.error(

@@ -1,9 +1,9 @@
-import time
 from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 
+from benchmarks.watching import wait_for
 from hil.config import dump_config, load_config
 from hil.devices.backends import open_front_end
 from hil.devices.emulated import build_emulator, served_config
@@ -33,14 +33,7 @@ class Lab:
 
     def until(self, board, **wanted):
         """Wait for a board's status to have these values."""
-        self.wait(lambda: wanted.items() <= self.order(board).items())
-
-    @staticmethod
-    def wait(condition):
-        deadline = time.monotonic() + 90
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        wait_for(lambda: wanted.items() <= self.order(board).items())
 
     def open(self, config=None, codebook=None):
         front_end = open_front_end(config or self.config, 0, codebook or self.codebook)

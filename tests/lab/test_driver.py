@@ -9,6 +9,7 @@ import adi
 import numpy as np
 import pytest
 
+from benchmarks.watching import wait_for
 from hil.config import load_config
 from hil.devices import libiio
 from hil.devices.beamformer import MEMORY_SLOTS, Beamformer
@@ -154,7 +155,7 @@ def test_after_a_fault_it_connects_again_and_reapplies_everything(lab, fault, cu
     with pytest.raises(DeviceError, match="the radio"):
         bench.capture(front_end, [1], gain_db=40)
     bench.order(**cure)
-    bench.wait(lambda: not bench.emulator.stations["bs0"].connections)  # none was left open
+    wait_for(lambda: not bench.emulator.stations["bs0"].connections)  # none was left open
     front_end.serve(1)
     assert rests_on(bench, 1)
     assert bench.agrees(front_end, gain_db=40)

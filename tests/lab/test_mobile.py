@@ -1,14 +1,14 @@
 """The transmitter sends only when armed, within its limits, and is muted on every way out."""
 
 import signal
-import socket
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import adi
 import numpy as np
 import pytest
 
+from benchmarks.watching import free_endpoint, wait_for
 from hil.config import load_config
 from hil.devices.checks import spectrum_sense
 from hil.devices.transmitter import Transmitter
@@ -172,8 +172,7 @@ def test_it_mutes_after_a_lost_connection_and_obeys_a_mute_from_elsewhere(lab):
 
 
 def test_it_sends_only_while_a_controller_answers(lab, spawn):
-    with closing(socket.create_server(("127.0.0.1", 0))) as free:
-        endpoint = f"tcp://127.0.0.1:{free.getsockname()[1]}"
+    endpoint = free_endpoint()
     bench = lab(sender=True, loop__endpoint=endpoint)
     process = spawn("mobile", bench.file(), "--arm")
     assert "armed" in process.stderr.readline()
@@ -201,7 +200,7 @@ def test_the_launcher_mutes_after_a_dead_child(lab, mocker):
     with lab_services(bench.config, events.append):
         assert bench.order("mobile")["on_air"]
         start.spy_return.kill()
-        bench.wait(lambda: events)
+        wait_for(lambda: events)
         assert events[0].kind == "muted"
         assert bench.order("mobile")["muted"]
 
@@ -209,7 +208,7 @@ def test_the_launcher_mutes_after_a_dead_child(lab, mocker):
 def test_a_suspended_or_killed_launcher_leaves_nothing_on(lab, spawn, tmp_path):
     bench = lab(sender=True)
     launcher = spawn("run", bench.file(), "--agent=random", "--realtime", "--arm", "--out=run")
-    bench.wait((tmp_path / "run/run.json").exists)
+    wait_for((tmp_path / "run/run.json").exists)
     assert not load_config(tmp_path / "run/config.toml").mobile.armed
     for number, muted in ((signal.SIGSTOP, True), (signal.SIGCONT, False), (signal.SIGKILL, True)):
         launcher.send_signal(number)
