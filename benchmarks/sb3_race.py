@@ -1,9 +1,10 @@
 """Wall time to a given score on `paper`: `dqn` beside Stable-Baselines3 through Gymnasium.
 
-python -m benchmarks.sb3_race [--seeds 3] [--shortfall 0.15] [--limit-s 120]
+python -m benchmarks.sb3_race [--seeds 5] [--shortfall 0.15] [--limit-s 120]
 
 Every learner has one thread, the same drives, the same features and no discount. Its clock runs
-from the first slot, and stops while its greedy policy is scored on the score routes.
+from the first slot, and stops while its greedy policy is scored on the score routes. The peers see
+one beam's reward a slot, as `dqn` does by default; the environment has no action for a sweep.
 """
 
 import argparse
@@ -71,7 +72,17 @@ class Referee:
         return self.reached or self.seconds > self._limit_s
 
 
-def race_dqn(config, referee):
+SPARING = {"update_every": 6, "batch": 48, "learning_rate": 4e-3}
+OURS = {
+    "`dqn` with opening sweeps": SPARING | {"learn_sweeps": 20_000},
+    "`dqn` with one beam a slot": SPARING | {"update_every": 4},
+    "`dqn` with its defaults": {},
+}
+"""The best options tried, with sweeps and without, and the defaults."""
+
+
+def race_dqn(config, referee, options):
+    config = load_config(config, {"agents.dqn": options})
     with open_testbed(config) as testbed:
         agent = make_agent(config, testbed.setup(learn_slots=NO_END))
         learning = Learning(agent, False, ignore)
@@ -147,7 +158,7 @@ JOINT_OPTIONS = PPO_OPTIONS | {
     "learning_rate": 3e-3, "n_steps": 512, "batch_size": 256, "ent_coef": 0.003,
 }  # fmt: skip
 DQN_OPTIONS = {
-    "learning_rate": 2e-3, "batch_size": 256, "train_freq": 4, "buffer_size": 100_000,
+    "learning_rate": 5e-3, "batch_size": 512, "train_freq": 8, "buffer_size": 100_000,
     "exploration_fraction": 16_000 / NO_END, "exploration_final_eps": 0.3,
 }  # fmt: skip
 PEERS = {
@@ -172,20 +183,20 @@ def race_peer(config, referee, algorithm, by_node, options):
         model.learn(NO_END, Whistle(referee, policy))
 
 
-def measure(seeds=3, target=0.15, limit_s=120.0):
+def measure(seeds=5, target=0.15, limit_s=120.0):
     """By learner: each seed's seconds (infinite past the limit), slots and best shortfall."""
-    results = {name: [] for name in ("dqn", *PEERS)}
+    results = {name: [] for name in (*OURS, *PEERS)}
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for seed in range(seeds):
             overrides = {"run.agent": "dqn", "run.seed": seed, "run.transport": "direct"}
             config = load_config("paper", overrides)
             referee = Referee(config, target, limit_s)
-            if seed == 0:
-                race_dqn(config, Referee(config, 1.0, limit_s))  # loads the kernels
+            for options in OURS.values() if seed == 0 else ():
+                race_dqn(config, Referee(config, 1.0, limit_s), options)  # loads the kernels
             for name, outcomes in results.items():
-                if name == "dqn":
-                    race_dqn(config, referee)
+                if name in OURS:
+                    race_dqn(config, referee, OURS[name])
                 else:
                     race_peer(config, referee, *PEERS[name])
                 seconds = referee.seconds if referee.reached else math.inf
@@ -195,7 +206,7 @@ def measure(seeds=3, target=0.15, limit_s=120.0):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--shortfall", type=float, default=0.15, help="the score to reach")
     parser.add_argument("--limit-s", type=float, default=120, help="for each learner and seed")
     options = parser.parse_args(arguments)
@@ -204,11 +215,13 @@ def main(arguments=None):
         name: [statistics.median(column) for column in zip(*outcomes, strict=True)]
         for name, outcomes in results.items()
     }
-    print(f"| Learner | Time to a shortfall of {options.shortfall:.0%} | Slots | Against `dqn` |")
+    print(
+        f"| Learner | Time to a shortfall of {options.shortfall:.0%} | Slots | Against the first |"
+    )
     print("|---|---|---|---|")
     for name, (seconds, slots, shortfall) in medians.items():
-        label = f"Stable-Baselines3 {name}" if name in PEERS else f"`{name}`"
-        took, ratio = f"{seconds:.1f} s", f"{seconds / medians['dqn'][0]:.1f} times"
+        label = f"Stable-Baselines3 {name}" if name in PEERS else name
+        took, ratio = f"{seconds:.2f} s", f"{seconds / medians[next(iter(OURS))][0]:.1f} times"
         if math.isinf(seconds):
             took, ratio = f"over {options.limit_s:g} s (best {shortfall:.1%})", ""
         print(f"| {label} | {took} | {slots:,.0f} | {ratio} |")

@@ -19,7 +19,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 import numpy as np
 import tomli_w
 
-from benchmarks.loop_peers import bare_exchange_us, lab_loop_us
+from benchmarks.lab_loop import lab_loop_us
+from benchmarks.loop_peers import bare_exchange_us
 from benchmarks.soak import row_of_nodes
 from hil.config import Config, load_config
 from hil.loop.messages import COMMAND_FIELDS, capture_bytes
@@ -28,7 +29,7 @@ from hil.study import session
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/benchmarks.md"
 HEADER = "| Work | beamloop | Beside | Peer | Ratio | Target | Met |\n|---|---|---|---|---|---|---|"
-REPEATS = 5
+REPEATS, LOOP_REPEATS = 5, 9
 LOOP_SLOTS, REALTIME_SLOTS, REALTIME_REPEATS = 3000, 2000, 3
 TRAINING_SLOTS = 4000
 RACE_LIMIT_S = 30
@@ -56,7 +57,7 @@ def _row(
     work: str, ours_us: float, peer: str, peer_us: float, ratio: str, target: str, met: bool
 ) -> str:
     ours, theirs = (
-        f"{us / 1e6:.1f} s" if us > 1e5 else f"{us:,.{int(us < 100)}f} µs"
+        f"{us / 1e6:.2f} s" if us > 1e5 else f"{us:,.{int(us < 100)}f} µs"
         for us in (ours_us, peer_us)
     )
     return (
@@ -96,14 +97,13 @@ def loop_timers(config: Config) -> tuple[Callable[[], float], Callable[[], float
 
 
 def loop_rows(folder: Path, scenario: Path) -> Iterator[str]:
-    for preset in ("paper", "street"):
-        timers = loop_timers(trained(preset, "dqn", folder))
-        ours, bare, lab = interleaved(*timers, lambda preset=preset: lab_loop_us(preset, 1000))
-        work = f"Median `loop_us`, frozen `dqn` on `{preset}`"
+    for preset, agent in (("paper", "dqn"), ("street", "dqn"), ("street", "map-dqn")):
+        config = trained(preset, agent, folder)
+        timers = *loop_timers(config), partial(lab_loop_us, config, LOOP_SLOTS)
+        ours, bare, lab = interleaved(*timers, repeats=LOOP_REPEATS)
+        work = f"Median `loop_us`, frozen `{agent}` on `{preset}`"
         yield at_most(work, ours, "Bare pyzmq", bare, 2)
         yield faster("The same", ours, "`send_pyobj`, NumPy, eager torch", lab, 2.5)
-    ours, bare = interleaved(*loop_timers(trained("street", "map-dqn", folder)))
-    yield at_most("Median `loop_us`, frozen `map-dqn` on `street`", ours, "Bare pyzmq", bare, 2)
 
 
 def wide_rows(folder: Path, scenario: Path) -> Iterator[str]:
@@ -162,15 +162,14 @@ def training_rows(folder: Path, scenario: Path) -> Iterator[str]:
 
 
 def race_rows(folder: Path, scenario: Path) -> Iterator[str]:
-    from benchmarks.sb3_race import measure
+    from benchmarks.sb3_race import OURS, PEERS, measure
 
     results = measure(limit_s=RACE_LIMIT_S)
     seconds = {name: median(outcome[0] for outcome in own) for name, own in results.items()}
-    ours = seconds.pop("dqn")
-    for name, theirs in sorted(seconds.items(), key=lambda item: item[1]):
-        if theirs < RACE_LIMIT_S:
-            work, peer = "`dqn` to a shortfall of 15% on `paper`", f"Stable-Baselines3 {name}"
-            yield faster(work, ours * 1e6, peer, theirs * 1e6, 10)
+    best = min(PEERS, key=seconds.__getitem__)
+    for name in OURS:
+        work, peer = f"To a shortfall of 15% on `paper`: {name}", f"Stable-Baselines3 {best}"
+        yield faster(work, seconds[name] * 1e6, peer, seconds[best] * 1e6, 10)
 
 
 def main() -> None:
