@@ -132,9 +132,11 @@ def _take(
         for column, beam in enumerate(beams[node]):
             if beam != NO_BEAM:
                 last_snr[node, beam], probed[node, beam] = snr[node, column], True
-        if probed[node].any():
-            best[node] = np.where(probed[node], last_snr[node], -1).argmax()
-            total += last_snr[node, best[node]]
+        strongest = -1.0
+        for beam in range(probed.shape[1]):
+            if probed[node, beam] and last_snr[node, beam] > strongest:
+                best[node], strongest = beam, last_snr[node, beam]
+        total += max(strongest, 0.0)
     return total
 
 
@@ -161,14 +163,13 @@ def _next_probes(
     scan = most_rivals if rivals else 0
     probes = np.full((len(best), around.shape[1] + rivals + scan), NO_BEAM, np.int16)
     for node, beam in enumerate(best):
-        wanted = list(around[beam])
-        others[node] = last_snr[node]
+        wanted, own = list(around[beam]), last_snr[node].copy()
         for near in wanted:
             if near != NO_BEAM:
-                others[node, near] = -1
+                own[near] = -1
         for _ in range(rivals):
-            wanted.append(np.int16(others[node].argmax()))
-            others[node, wanted[-1]] = -1
+            wanted.append(np.int16(own.argmax()))
+            own[wanted[-1]] = -1
         for step in range(scanned, scanned + scan):
             wanted.append(order[step % len(order)])
         width = 0

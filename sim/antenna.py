@@ -12,6 +12,8 @@ from sim.scene import Paths
 
 FULL_GAIN_CODE = 127
 PATCH_BACK_LOBE = 0.01
+BLOCK_VALUES = 1 << 13
+"""Weights are worked out so many at a time, which keeps the steps between in the cache."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Antenna:
         self.positions: Floats = np.ascontiguousarray(positions_wavelengths, np.float32)
         self._element = element
         self._facing = phasor(facing_deg / 360)
-        self._phase_states = 1 << phase_bits
+        self._phasors = np.array(phasor(np.arange(1 << phase_bits) / (1 << phase_bits)))
         self._errors = errors.factors(self.positions.shape[1])
         self.largest_gain = amplitude_of_db(errors.gain_db)
 
@@ -59,11 +61,15 @@ class Antenna:
         Amplitude is linear in the gain code. Before element errors a beam has unit norm, so that
         the noise is the same through every beam.
         """
-        gains = gain_codes.astype(np.int64)
-        norm = np.sqrt(np.maximum((gains * gains).sum(axis=1, keepdims=True), 1))
-        amplitude = gains / norm * FIXED_POINT
-        re, im = times(*phasor(phase_codes / self._phase_states), *self._errors)
-        return np.rint(np.stack([amplitude * re, amplitude * im], axis=1)).astype(np.int32)
+        weights = np.empty((len(phase_codes), *self._errors.shape), np.int32)
+        step = BLOCK_VALUES // weights.shape[2] + 1
+        for rows in (slice(first, first + step) for first in range(0, len(weights), step)):
+            gains = gain_codes[rows].astype(np.int64)
+            norm = np.sqrt(np.maximum((gains * gains).sum(axis=1, keepdims=True), 1))
+            cos, sin = self._phasors.take(phase_codes[rows], axis=1, mode="wrap")
+            for part, value in enumerate(times(cos, sin, *self._errors)):
+                weights[rows, part] = np.rint(gains / norm * FIXED_POINT * value)
+        return weights
 
     def rays(self, paths: Paths, spacing_hz: float) -> NDArray[np.float64]:
         """[slots, paths, 5] as the kernel takes them: re, im, delay, and the two direction sines.

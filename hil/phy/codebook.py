@@ -90,11 +90,13 @@ def build_codebook(config: Config) -> Codebook:
     column, row = element_grid(config.array.shape)
     in_use = np.repeat([(column < c) & (row < r) for c, r in shapes], list(map(len, steps)), axis=0)
     all_steps = np.concatenate(steps)
-    turns = -(all_steps[:, :1] * column + all_steps[:, 1:] * row)
     states = 1 << config.array.phase_bits
+    phase_codes = np.empty(in_use.shape, np.uint16)
+    for codes, (across, up) in zip(phase_codes, all_steps, strict=True):
+        codes[:] = np.rint(-(across * column + up * row) * states).astype(np.int64) & (states - 1)
     return Codebook(
-        phase_codes=(np.rint(turns * states) % states * in_use).astype(np.uint16),
-        gain_codes=(in_use * FULL_GAIN_CODE).astype(np.uint8),
+        phase_codes=phase_codes * in_use,
+        gain_codes=in_use * np.uint8(FULL_GAIN_CODE),
         phase_bits=config.array.phase_bits,
         grid_shape=config.grid_shape,
         steps_turns=all_steps,

@@ -2,13 +2,13 @@
 
 import threading
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from agents import Agent
 from hil.config import Config, load_config
 from hil.errors import InputError, Interrupted, RunError
 from hil.loop.records import SlotRecord
@@ -61,8 +61,10 @@ def run(
         stack.enter_context(threadpool_limits(1))
         folder = RunFolder(out, config, scored, resume, stack) if out else None
         score_slot = first if study else None
-        testbed = stack.enter_context(open_testbed(config, journal, stop, launch, score_slot))
-        return _Session(testbed, folder, scored, study, journal, progress).run(stop)
+        policy = folder.start_policy if folder else config.run.policy
+        warm = partial(warm_up, config, policy)
+        testbed = stack.enter_context(open_testbed(config, journal, stop, launch, score_slot, warm))
+        return _Session(testbed, folder, policy, scored, study, journal, progress).run(stop)
 
 
 class _Session:
@@ -72,6 +74,7 @@ class _Session:
         self,
         testbed: Testbed,
         folder: RunFolder | None,
+        policy: Path | None,
         scored: range,
         study: bool,
         journal: Journal,
@@ -87,14 +90,8 @@ class _Session:
             testbed.probe_s, fixed_beams = earlier.layout.probe_s, earlier.manifest.fixed_beams
         elif truth and (not study or agent_name(config) == "fixed"):
             fixed_beams = tuple(truth.best_constant_beams(scored).tolist())
-
-        def new_agent() -> Agent:
-            policy = folder.start_policy if folder else config.run.policy
-            return ready_agent(config, testbed.setup(scored.start), codebook, policy, fixed_beams)
-
-        self._agent = agent = new_agent()
-        if config.realtime:
-            warm_up(config, new_agent())
+        setup = testbed.setup(scored.start)
+        self._agent = agent = ready_agent(config, setup, codebook, policy, fixed_beams)
         self._controller = testbed.controller(self._on_slot)
         self._checkpoints = None
         if folder:

@@ -75,11 +75,12 @@ def open_testbed(
     stop: threading.Event | None = None,
     launch: bool = True,
     score_slot: int | None = None,
+    meanwhile: Callable[[Codebook], None] = lambda _: None,
 ) -> Iterator[Testbed]:
     """Start the nodes or, without `launch`, wait for them at `loop.endpoint`.
 
     Everything started here ends with the block. From `score_slot` on, a simulated mobile drives
-    the score routes.
+    the score routes. `meanwhile` is called while the nodes start.
     """
     if score_slot is not None and config.run.backend != "hardware":
         # Only nodes that share this process's world can know of it. Their samples are the same.
@@ -118,6 +119,7 @@ def open_testbed(
             hub = router = stack.enter_context(sockets.listen(local, largest_bytes, report))
             local = load_config(local, {"loop.endpoint": router.endpoint})
             host = _launch_nodes(stack.enter_context(lab_services(local, report)), stack)
+        meanwhile(codebook)
         terms = Terms.of(config, codebook)
         fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
         testbed = Testbed(config, codebook, world, fleet, fleet.join())

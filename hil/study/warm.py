@@ -1,16 +1,29 @@
-"""Loads the compiled kernels before a real-time run, whose first slots cannot wait for them."""
+"""Loads torch and the kernels while the nodes start. Real-time slots cannot wait for them."""
+
+from pathlib import Path
 
 import numpy as np
 
-from agents import NO_BEAM, Agent, Measurement
+from agents import NO_BEAM, Measurement
+from agents.registry import BUILT_IN
 from hil.config import Config
+from hil.phy.codebook import Codebook
 from hil.phy.estimator import build_estimator
+from hil.study.policies import ready_agent
+from hil.study.roster import agent_name, agent_setup
 
 WARM_ROUNDS = 16
 
 
-def warm_up(config: Config, spare_agent: Agent) -> None:
+def warm_up(config: Config, policy: Path | None, codebook: Codebook) -> None:
     """Show an agent that will not be used a few rounds of noise."""
+    # In lockstep this only saves time, which is no reason to make a user's agent twice.
+    if not config.realtime and (
+        config.run.transport == "direct" or agent_name(config) not in BUILT_IN
+    ):
+        return
+    setup = agent_setup(config, codebook, config.timing.probe_s)
+    spare_agent = ready_agent(config, setup, codebook.digest(), policy)
     estimator, generator = build_estimator(config), np.random.default_rng(0)
     nodes = len(config.nodes)
     probes, slot, number = spare_agent.start(), 0, 0

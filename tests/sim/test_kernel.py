@@ -113,7 +113,7 @@ def test_any_planar_array_steers_to_a_ray():
 
     positions = np.random.default_rng(0).uniform(0, 6, (2, 19))
     antenna = Antenna(positions, "isotropic", 0, 16, ElementErrors())
-    codes = np.rint(-(positions.T @ (0.36, -0.48)) % 1 * 65536)[None]
+    codes = np.rint(-(positions.T @ (0.36, -0.48)) % 1 * 65536)[None].astype(int)
     drive, pilot = Drive([[(0, 0), (1, 0)]], 0.1, 0), build_pilot(load_config("street"))
     radio = Radio(
         OneRay(), drive, 0, antenna, Receiver(1e6, None, 0, 2047), pilot.samples, 0, -32, 0
