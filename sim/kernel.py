@@ -53,8 +53,8 @@ def render(
 
     responses = aligned(paths * 3 * pairs, np.int64).reshape(paths, 3, pairs)
     ray_terms, gains = np.zeros((paths, 3), np.int64), np.empty((per_slot, paths, 2), np.int64)
-    arrivals = aligned(paths * 2 * size, np.float32).reshape(paths, 2, size)
-    responses[rays.shape[1] :] = arrivals[rays.shape[1] :] = 0
+    arrivals = aligned(2 * paths * size, np.float32).reshape(2, paths, size)
+    responses[rays.shape[1] :] = arrivals[:, rays.shape[1] :] = 0
     keys, noise_keys = np.empty(block, np.uint64), np.empty(block, np.uint64)
     bits, room = aligned(block * length, np.uint64), fft_room(block, size)
     steps = aligned(3 * max(len(bits), 2 * pairs), np.float32).reshape(3, -1)
@@ -64,9 +64,12 @@ def render(
     words = samples.reshape(len(samples), 2 * length)
 
     for step in range(len(rays)):
-        _arrive(rays[step], pilot, receiver[FIRST_BIN], gain, cos, sin, arrivals)
+        _arrive(rays[step], pilot, receiver[FIRST_BIN], gain, arrivals[0], arrivals[1])
         slot_key, start = random_bits(key, slot + step), step * per_slot
-        for chain in range(max(only_chain, 0), chains if only_chain < 0 else only_chain + 1):
+        _clear(words[start : start + per_slot], peaks[start : start + per_slot])
+        for chain in range(chains):
+            if only_chain >= 0 and chain != only_chain:
+                continue
             steer(rays[step], positions[chain], cos, sin, responses, ray_terms)
             for number in range(per_slot):
                 at = beams[start + number], chain
@@ -82,8 +85,6 @@ def render(
                 waves = room[fft(room, count, twiddles)]
                 draw_noise(noise_keys[:count], length, bits, radius, cos, sin)
                 own = slice(start + number, start + number + count)
-                if chain == max(only_chain, 0):
-                    _clear(words[own], peaks[own])
                 _convert(waves, carrier, radius, cos, sin, noise_rms, limit, words[own], peaks[own])
 
 
@@ -95,25 +96,22 @@ def _carrier(cycles_per_sample: float, cos: Floats, sin: Floats) -> None:
 
 @disjoint
 def _arrive(
-    rays: Doubles,
-    pilot: Floats,
-    first_bin: float,
-    gain: float,
-    cos: Floats,
-    sin: Floats,
-    arrivals: Floats,
+    rays: Doubles, pilot: Floats, first_bin: float, gain: float, re: Floats, im: Floats
 ) -> None:
-    """The pilot's spectrum as it comes along each ray."""
+    """The pilot's spectrum [paths, size] as it comes along each ray."""
+    size = pilot.shape[1]
     for path in range(len(rays)):
-        re, im, delay = f32(rays[path, 0] * gain), f32(rays[path, 1] * gain), rays[path, 2]
-        for k in range(pilot.shape[1]):
-            cos[k] = half_angle((first_bin - pilot[2, k]) * delay)
-        for k in range(pilot.shape[1]):
-            cos[k], sin[k] = cos_and_sin(cos[k])
-        for k in range(pilot.shape[1]):
-            x, y = doubled(cos[k], sin[k])
+        for k in range(size):
+            re[path, k] = half_angle((first_bin - pilot[2, k]) * rays[path, 2])
+    for path in range(len(rays)):
+        for k in range(size):
+            re[path, k], im[path, k] = cos_and_sin(re[path, k])
+    for path in range(len(rays)):
+        ray_re, ray_im = f32(rays[path, 0] * gain), f32(rays[path, 1] * gain)
+        for k in range(size):
+            x, y = doubled(re[path, k], im[path, k])
             x, y = times(x, y, pilot[0, k], pilot[1, k])
-            arrivals[path, 0, k], arrivals[path, 1, k] = times(x, y, re, im)
+            re[path, k], im[path, k] = times(x, y, ray_re, ray_im)
 
 
 @disjoint
@@ -121,13 +119,13 @@ def _combine(gains: Wide, arrivals: Floats, re: Floats, im: Floats) -> None:
     """The spectra [captures, size] behind the beams that have `gains` [captures, paths, 2]."""
     scale = 1 / FIXED_POINT**2
     for row in range(len(gains)):
-        for first in range(0, len(arrivals), BUNDLE):
-            rays, own = arrivals[first:], gains[row, first:]
+        for first in range(0, arrivals.shape[1], BUNDLE):
+            rays_re, rays_im, own = arrivals[0, first:], arrivals[1, first:], gains[row, first:]
             for k in range(re.shape[1]):
                 sum_re, sum_im = (re[row, k], im[row, k]) if first else (f32(0), f32(0))
                 for ray in range(BUNDLE):
                     gain_re, gain_im = f32(own[ray, 0] * scale), f32(own[ray, 1] * scale)
-                    x, y = times(rays[ray, 0, k], rays[ray, 1, k], gain_re, gain_im)
+                    x, y = times(rays_re[ray, k], rays_im[ray, k], gain_re, gain_im)
                     sum_re, sum_im = sum_re + x, sum_im + y
                 re[row, k], im[row, k] = sum_re, sum_im
 
