@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.errors import InputError, RunError
+from hil.study.children import die_after
 from hil.study.compare_cell import run_cell
 from hil.study.compare_plan import Cell, digest_of
 
@@ -69,12 +70,7 @@ def _on_cores(tasks: Sequence[Task], jobs: int) -> Iterator[list[Any]]:
 
 def _end_with(lifeline: Connection) -> None:
     """End this worker as soon as its parent closes the other end, or dies."""
-
-    def wait() -> None:
-        lifeline.poll(None)
-        os._exit(0)
-
-    threading.Thread(target=wait, daemon=True).start()
+    die_after(partial(lifeline.poll, None))
 
 
 @contextmanager

@@ -18,9 +18,8 @@ WARM_ROUNDS = 16
 def warm_up(config: Config, policy: Path | None, codebook: Codebook) -> None:
     """Show an agent that will not be used a few rounds of noise."""
     # In lockstep this only saves time, which is no reason to make a user's agent twice.
-    if not config.realtime and (
-        config.run.transport == "direct" or agent_name(config) not in BUILT_IN
-    ):
+    saves_time = config.run.transport == "zmq" and agent_name(config) in BUILT_IN
+    if not (config.realtime or saves_time):
         return
     setup = agent_setup(config, codebook, config.timing.probe_s)
     spare_agent = ready_agent(config, setup, codebook.digest(), policy)
