@@ -21,39 +21,51 @@ ONEDNN_FROM = 1 << 20 if torch.backends.mkldnn.is_available() else math.inf
 SOFTMAX_BITS, HUBER_BITS, RATE_WEIGHT = 0.4, 4.0, 0.03
 """Of `sweep_loss`. The first two are in bit/s/Hz."""
 
-Loss = Callable[[torch.Tensor], tuple[float, torch.Tensor]]
-"""Maps a batch's outputs to the loss and to its gradient with respect to those outputs."""
+Loss = Callable[[Floats], tuple[float, Floats]]
+"""Maps a batch's outputs to the loss and to its gradient with respect to those outputs.
+
+In NumPy, whose calls cost a fraction of torch's on so few values.
+"""
 
 
 def smooth_l1(
-    outputs: torch.Tensor, chosen: torch.Tensor, targets: torch.Tensor, counted: torch.Tensor
-) -> tuple[float, torch.Tensor]:
-    """A `Loss` on the `chosen` columns [batch, picks], each weighted by `counted`."""
-    errors = outputs.gather(1, chosen) - targets
-    slopes = errors.clamp(-1, 1)
-    weighted = slopes * counted / errors.numel()
-    loss = (weighted * (errors - 0.5 * slopes)).sum()
-    return float(loss), torch.zeros_like(outputs).scatter_add_(1, chosen, weighted)
+    outputs: Floats, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[np.bool_]
+) -> tuple[float, Floats]:
+    """A `Loss` on the `chosen` columns [batch, picks], where they are `counted`."""
+    places = chosen + np.arange(0, outputs.size, outputs.shape[1])[:, None]
+    errors = outputs.take(places) - targets
+    slopes = errors.clip(-1, 1)
+    weighted, gradient = slopes * counted / errors.size, np.zeros_like(outputs)
+    np.add.at(gradient.ravel(), places.ravel(), weighted.ravel())
+    return float(np.vdot(weighted, errors - 0.5 * slopes)), gradient
 
 
-def sweep_loss(
-    outputs: torch.Tensor, snr: torch.Tensor, scale: float
-) -> tuple[float, torch.Tensor]:
+def sweep_loss(outputs: Floats, snr: Floats, scale: float) -> tuple[float, Floats]:
     """A `Loss` that is least where the outputs are `scale` times the rates of `snr`.
 
     `snr` is [batch, nodes, beams]. Most of the loss is the divergence between the softmax of the
     rates and of the outputs, weighted by each node's share of the power: only the order of the
     strong beams decides anything. A little smooth L1 on every beam keeps the outputs rates.
     """
-    values, rates = outputs.view(snr.shape) / scale, torch.log2(1 + snr)
-    best = snr.amax(2, keepdim=True)
-    shares = best / best.sum(1, keepdim=True).clamp(min=1e-30)
-    ours, theirs = (torch.log_softmax(v / SOFTMAX_BITS, 2) for v in (values, rates))
-    wanted, errors = theirs.exp(), (values - rates) * (best > 0)
-    slopes = errors.clamp(-HUBER_BITS, HUBER_BITS) * RATE_WEIGHT
-    loss = shares * wanted * (theirs - ours) + slopes * (errors - slopes / (2 * RATE_WEIGHT))
-    gradient = shares * (ours.exp() - wanted) / SOFTMAX_BITS + slopes
-    return float(loss.sum()) / len(snr), gradient.view(outputs.shape) / (scale * len(snr))
+    # Beams go first, since NumPy is slow to reduce a short last axis.
+    values, snr = (array.reshape(snr.shape).T.copy() for array in (outputs / scale, snr))
+    rates, best = np.log2(1 + snr), snr.max(axis=0)
+    shares = best / np.maximum(best.sum(axis=0), 1e-30)
+    (given, ours), (wanted, theirs) = _softmax(values), _softmax(rates)
+    errors = (values - rates) * (best > 0)
+    slopes = errors.clip(-HUBER_BITS, HUBER_BITS) * RATE_WEIGHT
+    divergence = np.vdot(shares * wanted, theirs - ours)
+    loss = divergence + np.vdot(slopes, errors - slopes / (2 * RATE_WEIGHT))
+    gradient = ((given - wanted) * (shares / SOFTMAX_BITS) + slopes) / (scale * len(outputs))
+    return float(loss) / len(outputs), gradient.T.reshape(outputs.shape)
+
+
+def _softmax(rates: Floats) -> tuple[Floats, Floats]:
+    """Along the first axis, and its logarithm."""
+    exponents = (rates - rates.max(axis=0)) / SOFTMAX_BITS
+    weights = np.exp(np.maximum(exponents, -50))  # clear of denormals, which are slow
+    total = weights.sum(axis=0)
+    return weights / total, exponents - np.log(total)
 
 
 class Fitter:
@@ -85,19 +97,20 @@ class Fitter:
         self, inputs: Floats, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[Any]
     ) -> float:
         """One `step` on `smooth_l1`."""
-        tensors = [torch.from_numpy(array) for array in (chosen, targets, counted)]
-        return self.step(inputs, lambda outputs: smooth_l1(outputs, *tensors))
+        return self.step(inputs, lambda outputs: smooth_l1(outputs, chosen, targets, counted))
 
     def fit_sweeps(self, inputs: Floats, snr: Floats, scale: float) -> float:
         """One `step` on `sweep_loss`."""
-        return self.step(inputs, lambda outputs: sweep_loss(outputs, torch.from_numpy(snr), scale))
+        return self.step(inputs, lambda outputs: sweep_loss(outputs, snr, scale))
 
     def step(self, inputs: Floats, loss: Loss) -> float:
         """One update. Raises FloatingPointError, and changes nothing, if the loss is not finite."""
         *activations, outputs = _activations(self._layers, inputs)
-        value, slope = loss(outputs)
+        with np.errstate(all="ignore"):
+            value, gradient = loss(outputs.numpy())
         if not np.isfinite(value):
             raise FloatingPointError("the training loss is not finite")
+        slope = torch.from_numpy(gradient)
         for layer in reversed(range(len(self._layers))):
             matrix_gradient, bias_gradient = self._layer_gradients[layer]
             matrix_gradient.copy_(_product(activations[layer].T, slope))

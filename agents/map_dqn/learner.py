@@ -1,7 +1,6 @@
 """Q-learning for the network, off the control path. Importing this module loads torch."""
 
 import numpy as np
-import torch
 
 from agents.fitting import Fitter
 from agents.map_dqn.candidates import SWEEP
@@ -124,14 +123,14 @@ class Learner:
         batch = np.concatenate([swept[picks[early]], others[picks[~early] - len(swept)]])
         chosen, targets = (np.arange(size), batch[:, WHEN].astype(np.intp)), batch[:, TARGET]
 
-        def loss(outputs: torch.Tensor) -> tuple[float, torch.Tensor]:
+        def loss(outputs: Floats) -> tuple[float, Floats]:
             """A Poisson loss, whose optimum is the mean of gains that are mostly zero."""
-            corrections = outputs.numpy()[chosen]
+            corrections = outputs[chosen]
             values = np.exp(np.minimum(PRIOR_CENTRE + PRIOR_SCALE * batch[chosen] + corrections, 3))
             errors = np.maximum((values - targets) / (values + VALUE_FLOOR), -30)
             slopes = np.zeros(outputs.shape, np.float32)
             slopes[chosen] = (errors + PRIOR_PULL * corrections) / size
-            return float(np.abs(errors).mean()), torch.from_numpy(slopes)
+            return float(np.abs(errors).mean()), slopes
 
         value = self._fitter.step(batch[:, :FEATURES], loss)
         self._average += np.float32(AVERAGING) * (self._fitter.weights() - self._average)

@@ -6,7 +6,7 @@ from agents import Measurement, Reward, Setup
 from agents.baselines import best_constant_beams
 from agents.dqn import Dqn, DqnSettings
 from agents.features import Fingerprint
-from agents.fitting import Fitter
+from agents.fitting import Fitter, sweep_loss
 from agents.network import Network, forward
 from hil.config import load_config
 from hil.errors import InputError
@@ -54,6 +54,25 @@ def test_both_ways_of_running_a_network_match_torch_modules_and_autograd(hidden)
         adam.zero_grad()
         loss.backward()
         adam.step()
+
+
+def test_the_sweep_loss_and_its_gradient_match_torch():
+    generator = np.random.default_rng(0)
+    snr = (10 ** generator.uniform(-1, 4, (6, 3, 5))).astype(np.float32)
+    snr[0, 1] = 0  # a silent node
+    outputs = generator.uniform(0, 3, (6, 15)).astype(np.float32)
+    loss, gradient = sweep_loss(outputs, snr, 0.25)
+
+    given = torch.tensor(outputs, dtype=torch.float64, requires_grad=True)
+    values, rates = given.view(6, 3, 5) * 4, torch.log2(1 + torch.tensor(snr).double())
+    best = torch.tensor(snr).amax(2, keepdim=True)
+    ours, theirs = ((own / 0.4).log_softmax(2) for own in (values, rates))
+    divergence = torch.nn.functional.kl_div(ours, theirs, reduction="none", log_target=True)
+    huber = torch.nn.functional.huber_loss(values, rates, reduction="none", delta=4)
+    expected = (best / best.sum(1, keepdim=True) * divergence + 0.03 * huber * (best > 0)).sum() / 6
+    expected.backward()
+    assert loss == pytest.approx(expected.item(), rel=1e-4)
+    np.testing.assert_allclose(gradient, given.grad, atol=1e-4)
 
 
 def test_a_nan_leaves_the_weights_alone():
