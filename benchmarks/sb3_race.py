@@ -8,6 +8,7 @@ one beam's reward a slot, as `dqn` does by default; the environment has no actio
 """
 
 import argparse
+import copy
 import math
 import statistics
 import time
@@ -72,7 +73,7 @@ class Referee:
         return self.reached or self.seconds > self._limit_s
 
 
-SPARING = {"update_every": 6, "batch": 48, "learning_rate": 4e-3}
+SPARING = {"update_every": 6, "batch": 48, "learning_rate": 5e-3, "hidden": [128]}
 OURS = {
     "`dqn` with opening sweeps": SPARING | {"learn_sweeps": 20_000},
     "`dqn` with one beam a slot": SPARING | {"update_every": 4},
@@ -160,6 +161,7 @@ JOINT_OPTIONS = PPO_OPTIONS | {
 DQN_OPTIONS = {
     "learning_rate": 5e-3, "batch_size": 512, "train_freq": 8, "buffer_size": 100_000,
     "exploration_fraction": 16_000 / NO_END, "exploration_final_eps": 0.3,
+    "policy_kwargs": NETWORK | {"net_arch": [128]},
 }  # fmt: skip
 PEERS = {
     "PPO, joint reward": (PPO, False, JOINT_OPTIONS),
@@ -172,9 +174,8 @@ PEERS = {
 def race_peer(config, referee, algorithm, by_node, options):
     with BeamEnv(config) as testbed:
         env = NodesAsEnvs(testbed) if by_node else TransformReward(testbed, REWARD_SCALE.__mul__)
-        model = algorithm(
-            "MlpPolicy", env, gamma=0, policy_kwargs=dict(NETWORK), seed=config.run.seed, **options
-        )
+        options = copy.deepcopy({"policy_kwargs": NETWORK} | options)
+        model = algorithm("MlpPolicy", env, gamma=0, seed=config.run.seed, **options)
 
         def policy(seen):
             beams, _ = model.predict(env.by_node(seen) if by_node else seen, deterministic=True)
