@@ -9,7 +9,8 @@ import io
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,9 @@ from beamloop.hil.devices.simulated import SimulatedFrontEnd
 from beamloop.hil.phy.codebook import build_codebook, element_positions_wavelengths
 from beamloop.hil.phy.pilot import build_pilot
 from beamloop.hil.world.world import World
+from benchmarks.rows import Row, Timer, faster, interleaved
 
 SCALE, NOISE_POWER = 1e7, 16.0
-
-Timer = Callable[[], float]
 
 
 class Captures:
@@ -124,3 +124,22 @@ def _timer(work: Callable[[], None], positions: int) -> Timer:
 def _quiet():
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         yield
+
+
+def rows(options: Namespace) -> Iterator[Row]:
+    if not options.scenario.is_dir():
+        print("Captures are not measured: name a DeepMIMO folder with --scenario")
+        return
+    captures = Captures(options.scenario.resolve())
+    # The batch sizes are the best of those tried.
+    for work, beams, positions, batches, least in (
+        ("One capture per position", 1, 4096, (512, 256, 1024), 20),
+        ("A 256-beam sweep per position", 256, 512, (512, 8, 8), 3),
+    ):
+        ours, deepmimo, sionna = interleaved(
+            captures.ours(beams, positions, batches[2]),
+            captures.deepmimo(beams, positions, batches[0]),
+            captures.sionna(beams, positions, batches[1]),
+        )
+        yield faster(work, ours, "`deepmimo` and NumPy", deepmimo, least)
+        yield faster("The same", ours, "Sionna PHY", sionna, 5)

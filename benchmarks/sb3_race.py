@@ -12,6 +12,8 @@ import copy
 import math
 import statistics
 import time
+from argparse import Namespace
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -31,6 +33,7 @@ from beamloop.hil.runs.roster import make_agent
 from beamloop.hil.runs.testbed import open_testbed
 from beamloop.hil.traces.events import ignore
 from benchmarks.paper_runs import Road
+from benchmarks.rows import Row, faster
 
 SCORE_SLOTS = 2500
 CHECK_GROWTH = 1.08
@@ -199,6 +202,15 @@ def measure(seeds=5, target=0.15, limit_s=120.0):
                 seconds = referee.seconds if referee.reached else math.inf
                 outcomes.append((seconds, referee.slots, referee.shortfall))
     return results
+
+
+def rows(options: Namespace) -> Iterator[Row]:
+    results = measure(limit_s=30)
+    seconds = {name: statistics.median(run[0] for run in own) for name, own in results.items()}
+    best = min(PEERS, key=seconds.__getitem__)
+    for name in OURS:
+        work, peer = f"To a shortfall of 15% on `paper`: {name}", f"Stable-Baselines3 {best}"
+        yield faster(work, seconds[name] * 1e6, peer, seconds[best] * 1e6, 10)
 
 
 def main(arguments=None):

@@ -5,7 +5,8 @@ same recorded `paper` observations and rewards, so that no simulation is timed.
 """
 
 import time
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 
 import gymnasium
 import numpy as np
@@ -17,6 +18,7 @@ from beamloop.agents.dqn_paper import PaperDqn, PaperDqnSettings
 from beamloop.agents.features import Fingerprint
 from beamloop.hil.config import load_config
 from beamloop.hil.runs.testbed import open_testbed
+from benchmarks.rows import Row, faster, interleaved
 
 RECORDED_SLOTS = 2000
 
@@ -84,3 +86,8 @@ def steppers(steps: int) -> tuple[Callable[[], float], Callable[[], float]]:
         return per_step_us
 
     return timed(ours), timed(lambda: peer.learn(steps, reset_num_timesteps=False))
+
+
+def rows(options: Namespace) -> Iterator[Row]:
+    ours, peer = interleaved(*steppers(300))
+    yield faster("A `dqn` step with the paper's network", ours, "Stable-Baselines3", peer, 2)
