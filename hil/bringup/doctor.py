@@ -10,6 +10,7 @@ import numpy as np
 
 from ..config import Config
 from ..config.checks import MOBILE_NAME
+from ..config.wiring import mobile_addresses
 from ..devices.backends import node_calibration
 from ..devices.calibration import require_own
 from ..devices.emulated import Control
@@ -47,7 +48,7 @@ def examine_host(config: Config) -> Finding:
 
 def examine_mobile(config: Config) -> Finding:
     kit = mobile_kit(config)
-    if not kit or not (addresses := kit.mobile_addresses(config)):
+    if not kit or not (addresses := mobile_addresses(config)):
         return Finding(MOBILE_NAME, "devices", "skip", "the pilot's source is not run from here")
     if config.mobile.armed:
         return Finding(MOBILE_NAME, "devices", "ok", f"{addresses[0]} is sending")

@@ -14,8 +14,7 @@ from ...sim.antenna import FULL_GAIN_CODE
 from ...sim.exact import Doubles
 from ..config import Config, load_config
 from ..config.wiring import tone_band_hz
-from ..devices.backends import open_driver
-from ..devices.beam_table import require_beams
+from ..devices.backends import open_driver, require_beams
 from ..devices.kits import node_kit
 from ..devices.protocol import DeviceInfo
 from ..phy.codebook import Codebook, build_codebook

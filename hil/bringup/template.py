@@ -62,6 +62,7 @@ def lab_config(kit: str, file: str, hosts: Sequence[str], boards: int | None) ->
         host, mark = (
             (hosts[index].removeprefix("ip:"), "") if index < len(hosts) else ("HOST", "# ")
         )
-        text += "".join(f"{mark}{line}\n" for line in maker.board_keys(preset, host))
+        lines = [f"board.uri = {json.dumps(f'ip:{host}')}", *maker.board_keys(preset, host)]
+        text += "".join(f"{mark}{line}\n" for line in lines)
     load_config(kit, {"nodes": tomllib.loads(text)["nodes"]})  # refuses what is no address
     return text

@@ -27,6 +27,21 @@ def board_uri(config: Config, node: int) -> str:
     )
 
 
+def mobile_uri(config: Config, radio: str) -> str:
+    if uri := config.mobile.uri:
+        return uri
+    raise config.error("mobile.uri", f"is missing; give the address of the mobile's {radio}")
+
+
+def node_addresses(config: Config, node: int) -> list[str]:
+    """Those of its array and of any receiver apart from it. Raises InputError without the first."""
+    return list(filter(None, (board_uri(config, node), config.nodes[node].board.receiver_uri)))
+
+
+def mobile_addresses(config: Config) -> list[str]:
+    return list(filter(None, (config.mobile.uri, config.mobile.phaser_uri)))
+
+
 def tone_band_hz(config: Config) -> tuple[float, float]:
     carrier_hz = config.link.carrier_hz
     return config.hardware.tone_band_hz or (carrier_hz - 10e6, carrier_hz + 10e6)

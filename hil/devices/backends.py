@@ -8,11 +8,10 @@ from ..config.plugins import load_plugin
 from ..errors import InputError
 from ..phy.codebook import Codebook
 from ..world.world import World
-from .beam_table import require_beams
 from .calibration import Calibration, load_calibration, require_own
 from .emulated import Control, EmulatedFrontEnd
 from .kits import Driver, node_kit
-from .protocol import FrontEnd
+from .protocol import DeviceInfo, FrontEnd
 from .simulated import SimulatedFrontEnd
 
 ENTRY_POINTS = "beamloop.front_ends"
@@ -63,6 +62,16 @@ def find_driver(config: Config) -> Driver:
         config, "hardware.driver", config.hardware.driver, ENTRY_POINTS, NODE_MAKERS
     )
     return driver
+
+
+def require_beams(config: Config, info: DeviceInfo) -> None:
+    """Raises InputError if the beams are the host's weights, and the radio takes none."""
+    if not info.sets_elements and not config.codebook.in_radio:
+        raise config.error(
+            "codebook.kind",
+            f"{info.driver} makes only the beams of its own table; "
+            'use "indices" with codebook.beams, or "patterns"',
+        )
 
 
 def node_calibration(config: Config, node: int) -> Calibration | None:

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -20,8 +21,8 @@ TIMED_PROBES = 12
 
 
 @dataclass
-class Link:
-    """One connection to a radio. One that can take a whole round at once overrides `capture`."""
+class Link(ABC):
+    """One connection to a radio. It skips a setting that the radio has already."""
 
     steerer: Steerer
     receiver: Receiver
@@ -47,14 +48,14 @@ class Link:
             self.steerer.steer(beam)
             self._unsettle()
 
+    def settle(self) -> None:
+        """Wait until the last change has taken effect."""
+        if (wait_s := self._settled_s - time.perf_counter()) > 0:
+            time.sleep(wait_s)
+
+    @abstractmethod
     def capture(self, beams: Beams, samples: Samples, peaks: Peaks) -> Times:
         """As `FrontEnd.capture`, at the gain that is set."""
-        for row, beam in enumerate(beams.tolist()):
-            self.steer(beam)
-            if (wait_s := self._settled_s - time.perf_counter()) > 0:
-                time.sleep(wait_s)
-            peaks[row] = self.receiver.read(samples[row])
-        return None
 
     def _changes(self, setting: str, value: float) -> bool:
         old, self._applied[setting] = self._applied.get(setting), value
@@ -78,7 +79,7 @@ class ComposedFrontEnd:
         node: int,
         codebook: Codebook,
         connect: Connect,
-        describe: Callable[[Exception], str],
+        describe: Callable[[Exception], str] = repr,
     ) -> None:
         self._config, self._node, self._codebook = config, node, codebook
         self._connect, self._describe = connect, describe

@@ -22,15 +22,12 @@ class Kit:
     """Loads what the drivers need and names the versions, or raises InputError."""
     front_end: Driver
     transmitter: Callable[[Config], Transmitter]
-    node_addresses: Callable[[Config, int], list[str]]
-    """Those of a node's radios, which nobody may share. Raises InputError if one is missing."""
-    mobile_addresses: Callable[[Config], list[str]]
     emulated_node: Callable[[Config, int, Listener, Source], Station]
     emulated_mobile: Callable[[Config], Station]
     lab_tables: Callable[[Config], str]
     """For `beamloop init`: the [pilot], [hardware] and [mobile] tables that extend a preset."""
-    board_keys: Callable[[Config, str], list[str]]
-    """For `beamloop init`: the lines that put a preset's node at a host."""
+    board_keys: Callable[[Config, str], list[str]] = lambda preset, host: []
+    """For `beamloop init`: what a preset's node at a host needs besides `board.uri`."""
     no_pilot_hint: str = ""
     """For `beamloop doctor`: a cause of silence that is particular to this kit."""
     check_wiring: Callable[[Config, Any, Any], str] | None = None

@@ -73,10 +73,6 @@ class Receiver(Protocol):
 
     def set_gain(self, gain_db: int) -> None: ...
 
-    def read(self, samples: Samples) -> int:
-        """Fill `samples` [length, 2] from now on, as `FrontEnd.capture` does; return the peak."""
-        ...
-
 
 class Transmitter(Protocol):
     """The mobile's radio. A method that fails raises `DeviceError`, and drops its connection."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config, dump_config, load_config
+from ..config.wiring import mobile_addresses, node_addresses
 from ..devices.backends import node_calibration
 from ..devices.kits import mobile_kit, node_kit, open_transmitter
 from ..errors import DeviceError, InputError
@@ -48,7 +49,7 @@ def lab_services(
         _refuse_shared_radios(config)
         for node in bringing_up or range(len(config.nodes)):
             if kit:
-                kit.node_addresses(config, node)
+                node_addresses(config, node)
             if not bringing_up:
                 node_calibration(config, node)
         if config.mobile.armed:
@@ -59,12 +60,12 @@ def lab_services(
 def _refuse_shared_radios(config: Config) -> None:
     """A node mutes its radio's transmitter, and two nodes would steer each other's captures."""
     claims: dict[str, list[str]] = {}
-    if kit := node_kit(config):
+    if node_kit(config):
         for node in range(len(config.nodes)):
             with suppress(InputError):  # a node that is not used needs no address
-                claims[f"nodes.{node}.board"] = kit.node_addresses(config, node)
-    if kit := mobile_kit(config):
-        claims["mobile"] = kit.mobile_addresses(config)
+                claims[f"nodes.{node}.board"] = node_addresses(config, node)
+    if mobile_kit(config):
+        claims["mobile"] = mobile_addresses(config)
     owners: dict[str, str] = {}
     for key, uris in claims.items():
         for uri in uris:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from ..bringup.checks import ON_AND_OFF, spectrum_sense
 from ..config import Config
-from ..devices.backends import open_driver
-from ..devices.beam_table import require_beams
+from ..devices.backends import open_driver, require_beams
 from ..devices.protocol import DeviceInfo
 from ..phy.codebook import build_codebook
 

@@ -10,7 +10,7 @@ from ...config.plan import Plan, frequency_plan
 from ...config.wiring import board_uri
 from ...phy.codebook import Codebook
 from ..composed import ComposedFrontEnd, Link
-from ..protocol import Samples
+from ..protocol import Beams, Peaks, Samples
 from .batch import BatchWriter
 from .beamformer import Beamformer
 from .converters import Ad936x, Ad9081, Converter
@@ -35,11 +35,24 @@ class MixedReceiver:
         self._plan = plan
 
     def read(self, samples: Samples) -> int:
+        """Fill `samples` [length, 2] from now on, and return the peak."""
         words = self._converter.read()
         samples[:] = words.sum(axis=0)
         if self._plan.inverts != self._hardware.flip_spectrum:
             samples[:, 1] *= -1
         return int(np.abs(words).max())
+
+
+class ProbeLink(Link):
+    """Takes a round probe by probe."""
+
+    receiver: MixedReceiver
+
+    def capture(self, beams: Beams, samples: Samples, peaks: Peaks) -> None:
+        for row, beam in enumerate(beams.tolist()):
+            self.steer(beam)
+            self.settle()
+            peaks[row] = self.receiver.read(samples[row])
 
 
 def connect(config: Config, node: int, codebook: Codebook, stack: ExitStack) -> Link:
@@ -66,7 +79,7 @@ def connect(config: Config, node: int, codebook: Codebook, stack: ExitStack) -> 
     receiver.tune(config.link.carrier_hz)
     converter.start()
     serials = dict.fromkeys(filter(None, map(serial_of, (array, converter.sdr.ctx))))
-    return Link(beamformer, receiver, "/".join(serials), hardware.settle_s, sets_elements=True)
+    return ProbeLink(beamformer, receiver, "/".join(serials), hardware.settle_s, sets_elements=True)
 
 
 def _switch_off(phaser: Phaser) -> None:

@@ -15,7 +15,6 @@ from ....sim.emulator.adi.boards import (
 from ....sim.emulator.adi.station import IioStation
 from ....sim.emulator.air import Listener, Source
 from ...config import Config
-from ...config.wiring import board_uri
 from ..calibration import emulated_serial
 from ..kits import Kit
 from .front_end import AdiFrontEnd
@@ -39,10 +38,6 @@ driver = "none"  # "phaser", or "pluto" for a Pluto with an upconverter
 # max_gain_db = -20  # the power cap, as the Pluto's gain; nothing is sent without it
 # gain_db = -30
 """
-
-
-def _node_addresses(config: Config, node: int) -> list[str]:
-    return list(filter(None, (board_uri(config, node), config.nodes[node].board.receiver_uri)))
 
 
 def _emulated_node(config: Config, node: int, listener: Listener, source: Source) -> IioStation:
@@ -82,19 +77,16 @@ def _lab_tables(preset: Config) -> str:
 
 
 def _board_keys(preset: Config, host: str) -> list[str]:
-    lines = [f"board.uri = {json.dumps(f'ip:{host}')}"]
-    if preset.hardware.driver == "phaser":
-        pluto = json.dumps(f"ip:{re.sub(r':[0-9]+$', '', host)}:{PLUTO_PORT}")
-        lines.append(f"board.receiver_uri = {pluto}  # the Pi forwards its Pluto")
-    return lines
+    if preset.hardware.driver != "phaser":
+        return []
+    pluto = json.dumps(f"ip:{re.sub(r':[0-9]+$', '', host)}:{PLUTO_PORT}")
+    return [f"board.receiver_uri = {pluto}  # the Pi forwards its Pluto"]
 
 
 KIT = Kit(
     libraries=versions,
     front_end=AdiFrontEnd,
     transmitter=PlutoTransmitter,
-    node_addresses=_node_addresses,
-    mobile_addresses=lambda config: [*filter(None, (config.mobile.uri, config.mobile.phaser_uri))],
     emulated_node=_emulated_node,
     emulated_mobile=_emulated_mobile,
     lab_tables=_lab_tables,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...config import Config
 from ...config.plan import frequency_plan, transmit_decimation
-from ...config.wiring import require_armed
+from ...config.wiring import mobile_uri, require_armed
 from ...errors import DeviceError
 from ...phy.pilot import build_pilot
 from .ad936x import mute_ad936x, power_transmit_lo, set_ad936x_lo, set_up_ad936x
@@ -30,10 +30,8 @@ class PlutoTransmitter:
 
     def __init__(self, config: Config) -> None:
         mobile = config.mobile
-        if not mobile.uri:
-            raise config.error("mobile.uri", "is missing; give the address of the mobile's Pluto")
+        self._config, self._uri = config, mobile_uri(config, "Pluto")
         load_iio()
-        self._config, self._uri = config, mobile.uri
         self._phaser_uri = mobile.phaser_uri
         self._port = PHASER_PORT if mobile.driver == "phaser" else mobile.port - 1
         self._plan = frequency_plan(mobile.driver, mobile.lo_hz, config.link.carrier_hz)

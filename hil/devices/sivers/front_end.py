@@ -74,11 +74,6 @@ class Rfsoc:
         self._wire.do("setGainRX", *baseband, chip.stage_gains(gain_db))
         self._gain_db = gain_db
 
-    def read(self, samples: Samples) -> int:
-        peaks = np.empty(1, np.uint16)
-        self.read_round(np.zeros(1, np.int16), lambda _: None, samples[None], peaks)
-        return int(peaks[0])
-
     def read_round(self, beams: Beams, steer: Steer, samples: Samples, peaks: Peaks) -> None:
         """Fill every row of `samples` and `peaks`."""
         config = self._config

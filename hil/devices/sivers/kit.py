@@ -9,7 +9,6 @@ from ....sim.emulator.sivers.chip import KIT_28GHZ, KIT_60GHZ
 from ....sim.emulator.sivers.station import AerpawStation
 from ...config import Config
 from ...config.sivers import MODELS
-from ...config.wiring import board_uri
 from ..composed import ComposedFrontEnd
 from ..kits import Kit
 from .front_end import connect
@@ -47,18 +46,13 @@ def _lab_tables(preset: Config) -> str:
 
 
 def _board_keys(preset: Config, host: str) -> list[str]:
-    return [
-        f"board.uri = {json.dumps(f'ip:{host}')}",
-        f"board.serial = {json.dumps(host)}  # the kit reports none: use the one on its label",
-    ]
+    return [f"board.serial = {json.dumps(host)}  # the kit reports none: use the one on its label"]
 
 
 KIT = Kit(
     libraries=lambda: "none needed: AERPAW's server is reached over TCP",
-    front_end=partial(ComposedFrontEnd, connect=connect, describe=repr),
+    front_end=partial(ComposedFrontEnd, connect=connect),
     transmitter=SiversTransmitter,
-    node_addresses=lambda config, node: [board_uri(config, node)],
-    mobile_addresses=lambda config: [*filter(None, [config.mobile.uri])],
     emulated_node=_emulated_node,
     emulated_mobile=_emulated_mobile,
     lab_tables=_lab_tables,

@@ -7,16 +7,16 @@ What can is the carrier that leaks from an enabled chip, until the server sees t
 import math
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 
 from ...config import Config
 from ...config.sivers import ELEMENTS, GAIN_SPAN_DB, MODELS
-from ...config.wiring import require_armed
+from ...config.wiring import mobile_uri, require_armed
 from ...errors import DeviceError
 from ...phy.pilot import build_pilot
+from ..connection import using
 from . import chip
 from .burst import build_burst
 from .wire import Wire
@@ -29,9 +29,7 @@ OMNI_ROW, OMNI_ELEMENT = 0, 8
 
 class SiversTransmitter:
     def __init__(self, config: Config) -> None:
-        if not config.mobile.uri:
-            raise config.error("mobile.uri", "is missing; give the address of the mobile's RFSoC")
-        self._config, self._uri = config, config.mobile.uri
+        self._config, self._uri = config, mobile_uri(config, "RFSoC")
         self._burst = build_burst(build_pilot(config).samples, config.capture_samples)
         self._wire: Wire | None = None
         self._sender: threading.Thread | None = None
@@ -49,7 +47,7 @@ class SiversTransmitter:
         require_armed(config)
         self._drop()
         self._wire, model = self._open(), MODELS[config.hardware.driver]
-        with self._guarded() as wire:
+        with using(self._wire, self._drop) as wire:
             chip.set_mode(wire, chip.OFF)
             chip.tune(wire, model, config.link.carrier_hz)
             # Rounded down to the radio's steps, so that it cannot pass the cap.
@@ -62,14 +60,14 @@ class SiversTransmitter:
 
     def key(self, lease_s: float) -> None:
         self._until_s = time.monotonic() + lease_s
-        with self._guarded() as wire:
+        with using(self._wire, self._drop) as wire:
             self._step(wire)
         self._sender = threading.Thread(target=self._keep_sending, args=(wire,), daemon=True)
         self._sender.start()
 
     def renew(self, lease_s: float) -> bool:
         """Nobody else can mute it, since the server takes one client."""
-        with self._guarded() as wire:
+        with using(self._wire, self._drop) as wire:
             if not (self._sender and self._sender.is_alive()):
                 raise DeviceError(self._failure or "the mobile has stopped sending")
             now_s = time.monotonic()
@@ -107,16 +105,6 @@ class SiversTransmitter:
 
     def _open(self) -> Wire:
         return chip.open_wire(self._uri, self._config.hardware.timeout_s)
-
-    @contextmanager
-    def _guarded(self) -> Iterator[Wire]:
-        if not self._wire:
-            raise DeviceError("the mobile is not prepared")
-        try:
-            yield self._wire
-        except BaseException:
-            self._drop()
-            raise
 
     def _drop(self) -> None:
         self._stop.set()

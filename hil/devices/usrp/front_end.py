@@ -43,7 +43,7 @@ class UsrpRadio:
         pulse, settle = (math.ceil(s * rate_hz) for s in (usrp.pulse_s, hardware.settle_s))
         spacing = Spacing(pulse, settle, config.capture_samples)
         self.rounds = Rounds(session, head, spacing, rate_hz)
-        self._mirrored, self._beam = False, 0
+        self._mirrored = False
 
     def tune(self, carrier_hz: float) -> None:
         hardware = self._config.hardware
@@ -56,12 +56,6 @@ class UsrpRadio:
 
     def steer(self, beam: int) -> None:
         self.rounds.steer(int(self._rows[beam]))
-        self._beam = beam
-
-    def read(self, samples: Samples) -> int:
-        peaks = np.empty(1, np.uint16)
-        self.capture(np.array([self._beam], np.int16), samples[None], peaks)
-        return int(peaks[0])
 
     def capture(self, beams: Beams, samples: Samples, peaks: Peaks) -> Times:
         config, taken = self._config, samples[: len(beams)]

@@ -1,6 +1,5 @@
 """Ettus's USRPs, and the E320 that stands in for them."""
 
-import json
 from functools import partial
 
 from ....sim.emulator.air import Listener, Source
@@ -11,7 +10,6 @@ from ....sim.emulator.usrp.radio_block import Mishaps
 from ....sim.emulator.usrp.station import UsrpStation
 from ...config import Config
 from ...config.usrp import Usrp
-from ...config.wiring import board_uri
 from ...phy.codebook import build_codebook
 from ..calibration import emulated_serial
 from ..composed import ComposedFrontEnd
@@ -100,13 +98,10 @@ def _emulated_mobile(config: Config) -> UsrpStation:
 
 KIT = Kit(
     libraries=versions,
-    front_end=partial(ComposedFrontEnd, connect=connect, describe=repr),
+    front_end=partial(ComposedFrontEnd, connect=connect),
     transmitter=UsrpTransmitter,
-    node_addresses=lambda config, node: [board_uri(config, node)],
-    mobile_addresses=lambda config: [*filter(None, [config.mobile.uri])],
     emulated_node=_emulated_node,
     emulated_mobile=_emulated_mobile,
     check_wiring=check_wiring,
     lab_tables=lambda preset: TABLES,
-    board_keys=lambda preset, host: [f"board.uri = {json.dumps(f'ip:{host}')}"],
 )

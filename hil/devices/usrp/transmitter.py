@@ -1,15 +1,15 @@
 """The mobile's USRP, alone or behind an upconverter."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 
 from ...config import Config
 from ...config.plan import frequency_plan
-from ...config.wiring import require_armed
+from ...config.wiring import mobile_uri, require_armed
 from ...phy.pilot import build_pilot
+from ..connection import using
 from .session import START_S, Session, device_address, says_it_is_unclaimed
 
 STOP_S = 1.0
@@ -21,9 +21,7 @@ class UsrpTransmitter:
     """It sends only what the one session that has it streams, and that only within the lease."""
 
     def __init__(self, config: Config) -> None:
-        if not config.mobile.uri:
-            raise config.error("mobile.uri", "is missing; give the address of the mobile's USRP")
-        self._config, self._uri = config, config.mobile.uri
+        self._config, self._uri = config, mobile_uri(config, "USRP")
         self._session: Session | None = None
 
     def reach(self) -> str:
@@ -38,7 +36,7 @@ class UsrpTransmitter:
         pilot = build_pilot(config).samples * np.array([1, -1 if plan.inverts else 1], np.int16)
         self._drop()
         self._session = self._new_session()
-        with self._connected() as session:
+        with using(self._session, self._drop) as session:
             session.call(
                 "sender",
                 START_S,
@@ -53,7 +51,7 @@ class UsrpTransmitter:
 
     def key(self, lease_s: float) -> None:
         until_s = time.monotonic() + max(lease_s - BUFFERED_S, lease_s / 2)
-        with self._connected() as session:
+        with using(self._session, self._drop) as session:
             session.call("lease", STOP_S, until_s=until_s)
 
     def renew(self, lease_s: float) -> bool:
@@ -67,7 +65,7 @@ class UsrpTransmitter:
             if not says_it_is_unclaimed(self._uri):
                 self.reach()
             return
-        with self._connected() as session:
+        with using(self._session, self._drop) as session:
             session.call("stop", STOP_S)
         self._drop()
 
@@ -76,15 +74,6 @@ class UsrpTransmitter:
 
     def _new_session(self) -> Session:
         return Session(self._config.hardware.timeout_s, self._uri)
-
-    @contextmanager
-    def _connected(self) -> Iterator[Session]:
-        assert self._session, "`prepare` comes first"
-        try:
-            yield self._session
-        except BaseException:
-            self._drop()
-            raise
 
     def _drop(self) -> None:
         if self._session:
