@@ -79,6 +79,10 @@ class Layout(BaseModel):
     def served_beams(self) -> int:
         return self.grid_shape[0] * self.grid_shape[1]
 
+    def has_field(self, name: str) -> bool:
+        """Whether its slots have one of the fields that only some runs have."""
+        return any(field[0] == name for field in self.slot_fields)
+
     @property
     def recorded_nodes(self) -> tuple[str, ...]:
         """Those that have a SigMF recording."""

@@ -80,12 +80,15 @@ def outcome_of(trace: Trace, events: Sequence[Event]) -> tuple[str, str]:
     return "finished", ""
 
 
-def progress_of(frozen: bool, learned: bool, means: Mapping[str, Doubles]) -> str:
-    """Did it learn? `means` has `shortfall`, `effective_rate` and `genie_rate`, by stretches."""
-    if frozen:
+def progress_of(trace: Trace, learned: bool, means: Mapping[str, Doubles]) -> str:
+    """Did it learn? Empty for an agent that is no learner.
+
+    `means` has `shortfall`, `effective_rate` and `genie_rate`, by stretches.
+    """
+    if trace.config and trace.config.run.frozen:
         return "No: it was frozen, so it neither explored nor learned."
     if not learned:
-        return "No: it made no update."
+        return "No: it made no update." if trace.layout.has_field("metrics") else ""
     name = "shortfall" if np.isfinite(means["shortfall"]).all() else "effective_rate"
     if len(values := means[name]) < FEWEST_STRETCHES:
         return "It made updates, but the run is too short to show what they did."

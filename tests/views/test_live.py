@@ -67,6 +67,18 @@ def test_the_history_reads_each_slot_once_in_flat_memory():
     assert means["sweep"] == pytest.approx(0.08, rel=1e-5)
 
 
+def test_a_flapping_node_does_not_shorten_the_window_of_the_scores(record, rewrite):
+    def flap(slots):
+        slots["served"][30::4, 1] = -1
+
+    frame = Frames(Trace(rewrite(record("paper"), flap))).latest([])
+    assert frame["scope"].endswith("the last 90 slots")
+    assert (frame["learning"]["question"], frame["learning"]["verdict"]) == (
+        "Over the whole run",
+        "",
+    )
+
+
 def test_an_event_is_read_once_it_is_whole(tmp_path):
     path, events = tmp_path / "events", [Event("fault", text) for text in "ab"]
     text, reader = "".join(event.line() for event in events), EventReader(path)
@@ -136,6 +148,8 @@ def test_an_import_has_no_live_page(tmp_path):
 def test_bad_input(beamloop, tmp_path):
     (tmp_path / "notes.txt").touch()
     assert "not a run folder" in beamloop("live", ".", status=2).stderr
+    refused = beamloop("run", "paper", "--live", "--realtime", "--transport=direct", status=2)
+    assert refused.stderr.startswith("error: ")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         done = beamloop("live", "run", "--port", port, status=2)

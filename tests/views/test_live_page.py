@@ -132,6 +132,7 @@ class Wall:
             for selector in selectors:
                 expect(self.page.locator(selector)).to_be_in_viewport(ratio=0.99)
             self.page.wait_for_function("() => document.body.scrollWidth <= innerWidth")
+            self.page.wait_for_function("() => nodes.scrollWidth <= nodes.parentNode.clientWidth")
 
     def tile(self, title):
         return self.page.locator("#tiles div", has_text=title).locator("dd")
@@ -298,7 +299,7 @@ def test_a_controller_names_the_nodes_that_it_waits_for(spawn, visit):
 def test_the_scores_and_the_report_outlast_the_run_and_its_server(spawn, visit, tmp_path):
     (tmp_path / "gated.py").write_text(GATED)
     options = "--agent", "gated:Gated", "--transport", "direct", "--slots", 30
-    process = spawn("run", "paper", *options, "--live", "--out", "run")
+    process = spawn("run", "paper", *options, "--live", "--report", "--out", "run")
     page = visit(url_from(process))
     expect(page.locator("#detail")).to_have_text("Waiting for the run to start.")
     (tmp_path / "go").touch()

@@ -75,8 +75,8 @@ function showWords(frame) {
   if (!frame.data) return;
   fill("tiles", frame.tiles, ([label, value, whole]) =>
     element("div", {}, element("dt", {}, label), element("dd", {}, value, element("small", {}, whole))));
-  const { verdict, note, legend } = frame.learning;
-  setTexts({ verdict, note });
+  const { question, verdict, note, legend } = frame.learning;
+  setTexts({ question, verdict, note });
   fill("legend", legend, ([name, colour]) => element("span", {}, swatch(colour), name));
   showNodes(frame);
 }
@@ -86,7 +86,11 @@ function showNodes({ columns, nodes }) {
   if (!table.rows.length) {
     table.append(element("tr", {}, ...["Node", "State", ...columns].map((name) => element("th", {}, name))));
     for (const { name, colour } of nodes) {
-      const cells = ["State", ...columns].map(() => element("td", {}));
+      const cells = ["State", ...columns].map((label) => {
+        const cell = element("td", {});
+        cell.dataset.label = label;
+        return cell;
+      });
       table.append(element("tr", {}, element("th", {}, swatch(colour), name), ...cells));
       const box = element("input", { type: "checkbox", value: name, checked: !hiddenNodes().includes(name) });
       byId("ticks").append(element("label", {}, box, swatch(colour), name));

@@ -13,7 +13,7 @@ from ...traces.summary import Summary
 from ..looks import ALL_SCORES, GREY, MASKED, MISSED, PALETTE, Score, cells, decibels
 from ..stage import clipped_share
 from ..titles import conditions_of, facts_of, title_of
-from .history import History
+from .history import NOW_SLOTS, History
 from .learning import learning_of
 from .signals import Columns, Signals, lines, node_colour
 from .status import Log, outages, status_of
@@ -21,7 +21,6 @@ from .status import Log, outages, status_of
 Frame = dict[str, Any]
 
 WINDOW_SLOTS, POINT_SLOTS = 600, 4
-NOW_SLOTS = 100
 HEALTH_SLOTS, HEALTH_CAPTURES = 32, 8192
 CLIPPING_SHARE = MISSED_SHARE = 0.05
 TILES = {

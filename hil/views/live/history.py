@@ -14,6 +14,8 @@ from ..stage import masked
 
 MOST_STRETCHES, FIRST_STRETCH_SLOTS = 128, 10
 SUMMARY_SLOTS = 4096
+NOW_SLOTS = 100
+"""The scores of the present are over at most so many."""
 CURVES = ("shortfall", "fixed", "sweep", "effective_rate", "genie_rate", "training_loss")
 """`fixed` and `sweep` are the baselines' shortfalls."""
 
@@ -33,7 +35,11 @@ class History:
         self.down_since_s = np.full(len(shape.nodes), np.nan)
         """[nodes]: the Unix time of the first slot of each one's outage; NaN while it is up."""
         self.changed_slot = 0
-        """The last slot in which a node went down or came back."""
+        """The last slot in which a node went down or came back, after NOW_SLOTS without doing so.
+
+        A node that keeps doing so is part of the present.
+        """
+        self._node_changed_slots = np.full(len(shape.nodes), -NOW_SLOTS)
 
     def catch_up(self) -> None:
         for records in self._trace.blocks(self.slots):
@@ -77,7 +83,9 @@ class History:
         silent = (records["silent_rounds"] != 0) & (records["served"] < 0)
         down = np.vstack([~np.isnan(self.down_since_s), masked(records) | silent])
         for node, changes in enumerate((down[1:] != down[:-1]).T):
-            if changes.any():
-                last = records[np.flatnonzero(changes)[-1]]
-                self.down_since_s[node] = last["time_s"] if down[-1, node] else np.nan
-                self.changed_slot = max(self.changed_slot, int(last["slot"]))
+            if len(changed := records[changes]):
+                self.down_since_s[node] = changed["time_s"][-1] if down[-1, node] else np.nan
+                slots = changed["slot"].astype(np.int64)
+                after_calm = np.diff(slots, prepend=self._node_changed_slots[node]) >= NOW_SLOTS
+                self.changed_slot = int(slots[after_calm].max(initial=self.changed_slot))
+                self._node_changed_slots[node] = slots[-1]

@@ -55,8 +55,10 @@ def learning_of(
         for name, values in reported.items()
         if np.isfinite(values).any()
     }
+    verdict = progress_of(trace, history.learned, means)
     words = {
-        "verdict": progress_of(config.run.frozen, history.learned, means),
+        "question": "Has it learned?" if verdict else "Over the whole run",
+        "verdict": verdict,
         "legend": [own[:2] for own in reversed(drawn)],
         "note": note,
     }

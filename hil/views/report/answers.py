@@ -16,7 +16,8 @@ def run_answers(digest: Digest, events: Sequence[Event]) -> Iterator[tuple[str, 
     """Each question with its answer, for a run that has slots."""
     yield "Conditions", conditions_of(digest.trace)
     yield "Result", _result(digest)
-    yield "Did it learn?", _learning(digest)
+    if verdict := _learning(digest):
+        yield "Did it learn?", verdict
     if len(digest.trace.layout.nodes) > 1:
         yield "Which node lost most?", _weakest_node(digest.summary["nodes"])
     yield "What went wrong?", _trouble(digest, events)
@@ -56,9 +57,9 @@ def _result(digest: Digest) -> str:
 
 
 def _learning(digest: Digest) -> str:
-    config, means = digest.trace.config, digest.tallies[AGENT].means()
+    means = digest.tallies[AGENT].means()
     means["genie_rate"] = digest.tallies[GENIE].means()["effective_rate"]
-    return progress_of(bool(config and config.run.frozen), digest.learned, means)
+    return progress_of(digest.trace, digest.learned, means)
 
 
 def _weakest_node(nodes: Mapping[str, Mapping[str, Any]]) -> str:

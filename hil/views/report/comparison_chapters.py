@@ -1,5 +1,6 @@
 """What a report says of a comparison's folder."""
 
+import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +28,6 @@ from .page import Answers, Chapter, Part, Recipe, Scores, Table
 from .plot_loop import latency_range_plate
 from .plot_scene import routes_plate
 from .plot_scores import learning_plate, probes_plate, scores_plates, varied_plate
-from .recipes import comparison_command
 from .run_chapters import MOST_DETAILED, detail_chapter
 
 Record = dict[str, Any]
@@ -100,7 +100,8 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     yield Scores(lines, note, names=(*SCORES, "learn_probes"))
     yield from scores_plates(lines)
     further = Scores(list(entries.values()), "", "Further scores", tuple(FURTHER_SCORES))
-    yield from [further] * bool(further.columns)
+    if further.columns:
+        yield further
     yield from (_against(key, groups, entries) for key in comparison["vary"] if key != POLICY)
 
     learn_slots = comparison["config"]["study"]["learn_slots"]
@@ -120,7 +121,7 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     with suppress(InputError):  # a ray-traced scenario need not be on this machine
         config = in_folder(load_config(comparison["config"]), folder)
         yield routes_plate(Stage(config, learn_slots))
-    command = comparison_command(folder, comparison["command"])
+    command = f"cd {shlex.quote(str(folder.resolve()))} && {comparison['command']}"
     note = "It gives this page's scores again, in a new folder."
     yield Recipe(
         command, note, tomli_w.dumps(comparison["config"]), {"beamloop": comparison["version"]}

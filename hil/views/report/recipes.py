@@ -1,7 +1,6 @@
 """The commands that give a page's scores again, from its folder alone."""
 
 import shlex
-from pathlib import Path
 
 from ...config import Config, dump_config
 from ...traces import layout
@@ -35,7 +34,3 @@ def run_recipe(trace: Trace, config: Config) -> Recipe:
             f"time will differ.{where} Its command is: {shlex.join(words)}"
         )
     return Recipe(command, note, dump_config(config), trace.manifest.versions)
-
-
-def comparison_command(folder: Path, command: str) -> str:
-    return f"cd {shlex.quote(str(folder.resolve()))} && {command}"
