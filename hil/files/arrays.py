@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from .contents import require_file
 
 
 def holds_arrays(path: Path) -> bool:
@@ -80,8 +81,7 @@ def _shape(archive: zipfile.ZipFile, name: str) -> tuple[int, ...]:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+    require_file(path)
     try:
         yield
     except InputError:

@@ -13,6 +13,11 @@ TABLE_SUFFIXES = ((".csv", ".tsv"), (".txt", ".dat"))
 SMALL_BYTES = 1 << 20
 
 
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+
+
 def files_of(path: Path) -> list[Path]:
     """The file itself, or the tables in a folder by name. Refuses what is over the limits."""
     try:
@@ -26,8 +31,7 @@ def files_of(path: Path) -> list[Path]:
         if len(files) > MAX_FILES:
             raise InputError(f"{path} is over the limit of {MAX_FILES:,} files")
         for file in files:
-            if not file.is_file():
-                raise InputError(f"{file} is {'not a file' if file.exists() else 'missing'}")
+            require_file(file)
         if sum(file.stat().st_size for file in files) > MAX_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB")
     except OSError as error:

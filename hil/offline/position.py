@@ -8,7 +8,7 @@ from ..traces.reader import Trace
 
 
 def has_position(trace: Trace) -> bool:
-    return "position_m" in (trace.slot_dtype.names or ())
+    return trace.layout.has_field("position_m")
 
 
 def origin_of(trace: Trace) -> Origin | None:

@@ -3,7 +3,7 @@
 import hashlib
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class RunFolder:
             Trace(path)  # only a run folder is given a lock
             self._writer = stack.enter_context(TraceWriter(path))
             self._reservation.close()
-            self.earlier = Trace(path)
+            self.earlier = stack.enter_context(closing(Trace(path)))
             self._check_same_run(self.earlier)
             require_resumable(self.earlier)
         self._stored = as_stored(config)

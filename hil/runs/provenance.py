@@ -144,10 +144,6 @@ def recorded_keys(trace: Trace, spans: Sequence[tuple[int, int]]) -> list[str]:
     return [_imported_key(trace, *span) for span in spans]
 
 
-def recorded_key(trace: Trace, start: int, stop: int) -> str:
-    return recorded_keys(trace, [(start, stop)])[0]
-
-
 def _imported_key(trace: Trace, start: int, stop: int) -> str:
     """An imported pass goes by its first powers, whatever their unit and scale."""
     slots = -(-FINGERPRINT_CAPTURES // trace.layout.beams)

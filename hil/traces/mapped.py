@@ -47,6 +47,10 @@ class MappedRows:
         spans = (starts * self.row_bytes).tolist(), (stops * self.row_bytes - less_bytes).tolist()
         return np.array([crc32(data[a:b]) for a, b in zip(*spans, strict=True)], np.uint32)
 
+    def close(self) -> None:
+        """Unmap the file, until the next `refresh`."""
+        self.rows, self._map = self.rows[:0].copy(), None
+
     def release(self) -> None:
         """Hand the pages that were read back to the system's cache."""
         if self._map:

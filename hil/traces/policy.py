@@ -10,6 +10,7 @@ from zlib_ng.zlib_ng import crc32
 
 from ...agents.protocol import Arrays
 from ..errors import InputError
+from ..files.contents import require_file
 from .files import replacing
 
 POLICY_FORMAT = "beamloop-policy/1"
@@ -57,8 +58,7 @@ def save_arrays(path: Path, file_format: str, arrays: Arrays, labels: Labels) ->
 
 
 def load_arrays(path: Path, file_format: str) -> tuple[Arrays, Labels]:
-    if not path.is_file():
-        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+    require_file(path)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             labels = file.metadata() or {}

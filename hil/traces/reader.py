@@ -109,6 +109,12 @@ class Trace:
             )
         return len(self)
 
+    def close(self) -> None:
+        """Let go of the files now, and not with the last reference. `refresh` maps them again."""
+        self._count, self._may_be_torn = 0, True
+        for file in (self._slots, self._captures, *self._recordings):
+            file.close()
+
     @cached_property
     def config(self) -> Config | None:
         """The run's settings; None for an imported run."""
@@ -127,7 +133,7 @@ class Trace:
     @property
     def metric_names(self) -> tuple[str, ...]:
         """Those of the first columns of the slot field `metrics`, as `Agent.learn` gave them."""
-        return read_metric_names(self.folder) if "metrics" in (self.slot_dtype.names or ()) else ()
+        return read_metric_names(self.folder) if self.layout.has_field("metrics") else ()
 
     def events(self) -> Iterator[Event]:
         return read_events(self.folder / layout.EVENTS)
@@ -168,7 +174,7 @@ class Trace:
                 for file in (self._captures, *self._recordings):
                     file.release()
 
-    def captures(self, which: Selection) -> Records:
+    def captures(self, which: Selection = slice(None)) -> Records:
         """The slots' captures as `layout.CAPTURE` records, slot by slot and round by round."""
         return self._captures_of(self._pick(self._numbers(which)))
 
@@ -229,7 +235,7 @@ class Trace:
             if path.exists():
                 self.summary = unsealed(read_json(path), path, required=self.manifest.format > 1)
         except Damage as damage:
-            self.summary_damage = damage
+            self.summary_damage = damage.with_traceback(None)  # which would hold this trace
 
     def _time_s(self, slot: int) -> float | None:
         try:

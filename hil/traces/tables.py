@@ -43,7 +43,7 @@ class Tables:
 
     def slots(self, records: NDArray[Any]) -> Columns:
         columns = self._when_and_where(records)
-        if "position_m" in (records.dtype.names or ()):
+        if self._layout.has_field("position_m"):
             columns["fix_x_m"], columns["fix_y_m"] = records["position_m"].T.copy()
         columns |= _fields(records, ndim=1)
         for place, name in enumerate(self._metrics):
@@ -84,7 +84,7 @@ class Tables:
         lockstep_s = slots * (self._layout.slot_s or np.nan)
         place_m = records["mobile_m"]
         simulated = self._config and self._config.backend.has_truth
-        if "position_m" in (records.dtype.names or ()) and not simulated:
+        if self._layout.has_field("position_m") and not simulated:
             place_m = records["position_m"]
         return {
             "slot": slots,

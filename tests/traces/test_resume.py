@@ -1,3 +1,4 @@
+import gc
 import resource
 import shutil
 import signal
@@ -6,6 +7,7 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import pytest
 
 from beamloop.agents import Agent, Decision
@@ -206,3 +208,12 @@ def test_a_second_run_is_refused_while_the_first_still_waits_for_its_nodes(small
 
     assert session.run(small(), tmp_path / "run", report=start_another)["slots"] == 60
     assert len(refusals) == 1
+
+
+def test_a_resumed_run_leaves_no_file_open_for_the_garbage_collector(small, copy):
+    gc.disable()
+    try:
+        session.run(small(run__slots=70), copy, resume=True)
+        assert not [own.path for own in psutil.Process().open_files() if str(copy) in own.path]
+    finally:
+        gc.enable()

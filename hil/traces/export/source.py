@@ -11,7 +11,7 @@ BLOCK_ROWS = 1 << 16
 def row_count(trace: Trace, name: str) -> int:
     if name == "captures" and len(trace):
         return int(trace.slots(-1)["captures_end"][0])
-    return len(trace) * len(trace.layout.nodes if name == "links" else [name])
+    return len(trace) * len(trace.layout.nodes) if name == "links" else len(trace)
 
 
 def no_rows(trace: Trace, name: str) -> Columns:

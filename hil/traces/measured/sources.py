@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...errors import InputError
 from ...files.arrays import holds_arrays
+from ...files.contents import require_file
 from .arrays import axes_of, read_arrays, split_name
 from .doubts import check_not_losses, open_table
 from .indexed import file_columns, read_indexed
@@ -21,8 +21,7 @@ def read_sweeps(source: Path, reading: Reading, scratch: Path) -> Sweeps:
 
 def _read(source: Path, reading: Reading, scratch: Path) -> Sweeps:
     path, name = split_name(source)
-    if not path.is_file():
-        raise InputError(f"{path} is {'not a file' if path.exists() else 'missing'}")
+    require_file(path)
     if holds_arrays(path):
         return read_arrays(path, name, reading, scratch)
     table = open_table(path, reading.header)
