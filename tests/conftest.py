@@ -20,7 +20,10 @@ def shared():
 
 
 def command_line(arguments):
-    return [sys.executable, "-P", "-m", "beamloop", *map(str, arguments)]
+    """A report takes seconds, so a test that looks at one gives `--report`."""
+    command, *rest = map(str, arguments)
+    unreported = ["--no-report"] if command in ("run", "controller", "compare") else []
+    return [sys.executable, "-P", "-m", "beamloop", command, *unreported, *rest]
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
 """Runs each page's examples from top to bottom, and checks what they print.
 
 An example is followed by an `output` block, which readers see, or by a `<!-- prints: ... -->`
-comment. Commands without an `output` block run with fewer slots. Each expected line must appear,
-in order, within a printed line; spacing and table rules do not count, and `...` is any text.
-A number must be right to the digits given, or within its tolerance, as in `1.5±0.2`.
+comment. Commands without an `output` block run with fewer slots, and make a report only if they
+are to print its name. Each expected line must appear, in order, within a printed line; spacing and
+table rules do not count, and `...` is any text. A number must be right to the digits given, or
+within its tolerance, as in `1.5±0.2`.
 """
 
 import os
@@ -42,11 +43,12 @@ def beamloop_words(line):
     return shlex.split(match[1], comments=True) if match else []
 
 
-def shortened(line):
+def shortened(line, reported):
     words = beamloop_words(line)
     if not words or words[0] not in SHORTER:
         return line
-    return f"{line.partition(' #')[0]} {SHORTER[words[0]]}"  # a later option wins
+    unreported = "" if reported or words[0] == "train" else "--no-report"
+    return f"{line.partition(' #')[0]} {SHORTER[words[0]]} {unreported}"  # a later option wins
 
 
 def plain(line):
@@ -108,7 +110,8 @@ def test_the_examples_work(page, tmp_path):
         elif language in ("sh", "python") and not skipped:
             prints = PRINTS.match(block.string, block.end())
             hidden, shown = prints.groups("") if prints else ("", "")
-            script = text if shown else "\n".join(map(shortened, lines_of(text)))
+            short = (shortened(line, reported="Report" in hidden) for line in lines_of(text))
+            script = text if shown else "\n".join(short)
             done = subprocess.run(
                 ["bash", "-ec", script] if language == "sh" else [sys.executable, "-c", text],
                 cwd=tmp_path,

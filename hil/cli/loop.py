@@ -20,6 +20,7 @@ from .options import (
     ConfigName,
     Endpoint,
     Keys,
+    Reported,
     Seed,
     configured,
 )
@@ -57,6 +58,7 @@ def run(
     live: Live = False,
     resume: Resume = False,
     arm: Arm = False,
+    reported: Reported = True,
 ) -> None:
     """Start the controller and every node, and record a run."""
     settings = configured(
@@ -64,7 +66,7 @@ def run(
         run__frozen=frozen, run__slots=slots, run__seed=seed, run__realtime=realtime,
         run__backend=backend, run__transport=transport, mobile__armed=arm,
     )  # fmt: skip
-    _control(settings, _folder(config, out, resume), live, resume, launch=True)
+    _control(settings, _folder(config, out, resume), live, resume, reported, launch=True)
 
 
 @app.command(epilog="Example: beamloop controller street --agent tracker --realtime")
@@ -83,6 +85,7 @@ def controller(
     assignments: Assignments = None,
     live: Live = False,
     resume: Resume = False,
+    reported: Reported = True,
 ) -> None:
     """Run the controller alone, for nodes that are started before or after it."""
     settings = configured(
@@ -90,7 +93,7 @@ def controller(
         run__frozen=frozen, run__slots=slots, run__seed=seed, run__realtime=realtime,
         run__backend=backend, loop__endpoint=endpoint, loop__keys=keys,
     )  # fmt: skip
-    _control(settings, _folder(config, out, resume), live, resume, launch=False)
+    _control(settings, _folder(config, out, resume), live, resume, reported, launch=False)
 
 
 @app.command(epilog="Example: beamloop node street --name bs0")
@@ -141,12 +144,14 @@ def keys(
     typer.echo("A node's host needs its own NAME.key_secret and controller.key, and no more.")
 
 
-def _control(config: "Config", out: Path, live: bool, resume: bool, launch: bool) -> None:
+def _control(
+    config: "Config", out: Path, live: bool, resume: bool, reported: bool, launch: bool
+) -> None:
     with ExitStack() as page:  # which stays until there is a report to offer
         stopped = _run(config, out, page if live else None, resume, launch)
         from . import console
 
-        if stopped:
+        if stopped or not reported:
             typer.echo(f"For its report: beamloop report {shlex.quote(str(out))}")
         else:
             console.write_report(out)
@@ -175,8 +180,10 @@ def _run(config: "Config", out: Path, page: ExitStack | None, resume: bool, laun
         stack.enter_context(console.compiling_notice())
         report: Report = console.tell
         if page is not None:
+            from ..runs.testbed import check_transport
             from ..views.live.launcher import live_page
 
+            check_transport(config, launch)  # before an address is printed
             names = [node.name for node in config.nodes]
             url, report = page.enter_context(live_page(out, names, report))
             console.status.print(f"Live page: {url}")

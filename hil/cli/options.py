@@ -27,6 +27,7 @@ AgentName = Annotated[str | None, typer.Option(help="A built-in agent, or module
 Endpoint = Annotated[str | None, typer.Option(metavar="tcp://HOST:PORT", help="The controller.")]
 Keys = Annotated[Path | None, typer.Option(help="The folder from `beamloop keys`.")]
 Arm = Annotated[bool, typer.Option("--arm", help="Let the mobile transmit.")]
+Reported = Annotated[bool, typer.Option("--report/--no-report", help="End by writing report.html.")]
 Seed = Annotated[int | None, typer.Option(help="Sets the drives, the noise and the agent.")]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..launch.children import stop_on_signals
-from .options import Assignments, ConfigName, configured
+from .options import Assignments, ConfigName, Reported, configured
 
 if TYPE_CHECKING:
     from ..compare.comparison import CellProgress
@@ -55,6 +55,7 @@ def compare(
         bool, typer.Option("--samples", help="Also keep each run's folder, with its samples.")
     ] = False,
     assignments: Assignments = None,
+    reported: Reported = True,
 ) -> None:
     """Score agents on the same simulated drives. After an interruption, start it again."""
     with stop_on_signals() as stop:
@@ -78,7 +79,8 @@ def compare(
     _print_means(result["agents"], seeds)
     _print_differences(result["differences"])
     typer.echo(f"Results: {out}")
-    write_report(out)
+    if reported:
+        write_report(out)
 
 
 @contextmanager

@@ -119,6 +119,7 @@ def open_testbed(
                 "started elsewhere"
             )
         config = load_config(config, {"run.transport": "direct"})
+    check_transport(config, launch)
     codebook = build_codebook(config)
     world = World(config, score_slot) if config.backend.has_truth else None
     for remark in world.remarks if world else ():
@@ -143,8 +144,6 @@ def open_testbed(
             hub = router = stack.enter_context(sockets.listen(config, largest_bytes, report))
             report(Event("listening", f"waiting for the nodes on {router.endpoint}"))
         elif config.run.transport == "direct":
-            if config.realtime:
-                raise config.error("run.transport", "real time needs a process per node; use zmq")
             served = stack.enter_context(lab_services(config, report, lease=lease))
             with lease.held():
                 hub = DirectHub(list(_direct_nodes(served, codebook, world, stack)), WallClock())
@@ -163,6 +162,12 @@ def open_testbed(
         if isinstance(testbed.passes, LabPasses):
             stack.enter_context(operator_marks(testbed.passes.mark))
         yield testbed
+
+
+def check_transport(config: Config, launch: bool) -> None:
+    """Raises InputError for real time with the nodes in this process."""
+    if launch and config.realtime and config.run.transport == "direct":
+        raise config.error("run.transport", "real time needs a process per node; use zmq")
 
 
 def _launch_nodes(config: Config, stack: ExitStack) -> subprocess.Popen[bytes]:

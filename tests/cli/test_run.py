@@ -32,7 +32,7 @@ def node_processes(run):
 
 
 def test_a_run_leaves_its_folder_and_prints_its_scores(beamloop, tmp_path):
-    done = beamloop("run", "paper", "--slots", 150)
+    done = beamloop("run", "paper", "--slots", 150, "--report")
     (folder,) = (tmp_path / "runs").iterdir()
     expected = {"run.json", "bs0.sigmf-meta", "events.jsonl", "policy.safetensors", "report.html"}
     assert expected <= {path.name for path in folder.iterdir()}
@@ -55,7 +55,8 @@ def test_bad_input_gets_one_line_and_an_existing_folder_is_kept(beamloop, tmp_pa
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, hil.cli; print({'torch', 'numba', 'numpy', 'adi'} & set(sys.modules))"
+    heavy = "{'torch', 'numba', 'numpy', 'adi'}"
+    script = f"import sys, beamloop.hil.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

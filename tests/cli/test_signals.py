@@ -5,7 +5,6 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -16,6 +15,7 @@ from beamloop.hil.traces.reader import Trace
 from beamloop.hil.traces.verify import verify
 from benchmarks.stopping import AGENTS_SOURCE
 from benchmarks.watching import slots_in, wait_for
+from tests.conftest import command_line
 
 SMALL = "paper", "--transport", "direct"
 REALTIME = "paper", "--realtime", "--set", "loop.reply_timeout_s=1"
@@ -121,24 +121,21 @@ def test_an_agent_that_exits_fails_the_run(beamloop, tmp_path):
     assert assert_whole(tmp_path / "run") > 0
 
 
-def command(*arguments):
-    return [sys.executable, "-P", "-m", "beamloop", *map(str, arguments)]
-
-
 @pytest.mark.parametrize("mode", [SMALL, REALTIME], ids=["lockstep", "realtime"])
 def test_a_closed_pipe_loses_nothing(tmp_path, mode):
     reading, writing = os.pipe()
     os.close(reading)
-    line = command("run", *mode, "--agent", "stuck:Chatty", "--slots", 150, "--out", "run")
+    options = "--slots", 150, "--out", "run", "--report" if mode is SMALL else "--no-report"
+    line = command_line(["run", *mode, "--agent", "stuck:Chatty", *options])
     status = subprocess.call(line, cwd=tmp_path, stdout=writing, stderr=writing)
     os.close(writing)
     assert (status, assert_whole(tmp_path / "run")) == (0, 150)
-    assert (tmp_path / "run" / "report.html").exists()
+    assert (tmp_path / "run" / "report.html").exists() == (mode is SMALL)
 
 
 def test_a_terminal_that_stalls_and_hangs_up_loses_nothing(tmp_path):
     ours, theirs = pty.openpty()
-    line = command("run", *SMALL, "--agent", "stuck:Chatty", *ENDLESS, "--out", "run")
+    line = command_line(["run", *SMALL, "--agent", "stuck:Chatty", *ENDLESS, "--out", "run"])
     with subprocess.Popen(line, cwd=tmp_path, stdout=theirs, stderr=theirs) as process:
         try:
             os.close(theirs)

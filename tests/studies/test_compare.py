@@ -90,7 +90,7 @@ def test_a_curve_has_a_shortfall_only_where_slots_are_scored(result):
 
 
 def test_the_command_gives_the_same_on_two_processes(beamloop, tmp_path, result):
-    done = beamloop(*ARGUMENTS, "--jobs", 2)
+    done = beamloop(*ARGUMENTS, "--jobs", 2, "--report")
     (out,) = (tmp_path / "runs").iterdir()
     assert scores_of(json.loads((out / "compare.json").read_text())) == scores_of(result)
     shortfall = result["agents"]["random"]["shortfall"]
