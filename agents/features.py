@@ -54,7 +54,11 @@ class Fingerprint:
 
     def __call__(self, measurement: Measurement) -> Floats:
         """[1, size], from a round that begins with `probes`; zero for a silent node."""
-        return _features(measurement.snr, measurement.channel, self.probes.shape[1], self._to_delay)
+        return self.of(measurement.snr, measurement.channel)
+
+    def of(self, snr: Floats, channel: NDArray[np.complex64]) -> Floats:
+        """The same from a `Measurement`'s two arrays, or from those of many end to end."""
+        return _features(snr, channel, self.probes.shape[1], self._to_delay)
 
 
 @fast_kernel

@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_limits
 
 from beamloop.agents.network import forward
 from beamloop.hil.config import load_config
+from beamloop.hil.environments.single import BeamEnv
 from beamloop.hil.phy.scores import airtime
-from beamloop.hil.runs.environment import BeamEnv
 from beamloop.hil.runs.learning import Learning
 from beamloop.hil.runs.roster import make_agent
 from beamloop.hil.runs.testbed import open_testbed

@@ -21,6 +21,8 @@ from .patterns import look_up
 
 # Entries of `receiver`, a plain array since that is the cheapest thing to hand to a kernel.
 NOISE_RMS, CYCLES_PER_SAMPLE, RANDOM_PHASE, RANDOM_TIMING, LIMIT, FIRST_BIN, FAULTS = range(7)
+# Columns of `copies`. CYCLES stands in for the receiver's CYCLES_PER_SAMPLE.
+GAIN, KEY, SLOT, FIRST_CAPTURE, CYCLES, COLUMNS = range(6)
 
 
 @kernel
@@ -39,6 +41,7 @@ def render(
     slot: int,
     first_capture: int,
     only_chain: int,
+    copies: Doubles,
     samples: NDArray[np.int16],
     peaks: NDArray[np.uint16],
 ) -> None:
@@ -48,11 +51,12 @@ def render(
     `pilot` is [3, size]: re, im and signed number of each bin, in the order that `fft` wants.
     `positions` is [chains, 2, elements]. Each chain has a converter of its own, and their codes
     are summed, unless `only_chain` >= 0. `patterns`, unless empty, stand in for the weights.
+    Unless `copies` [slots, COLUMNS] is empty, each slot is of another world, with those settings.
     """
     size, length, chains, pairs = pilot.shape[1], samples.shape[1], len(positions), weights.shape[3]
     paths, per_slot = -(-rays.shape[1] // BUNDLE) * BUNDLE, len(beams) // len(rays)
     block = block_rows(length, per_slot)
-    noise_rms, limit = f32(receiver[NOISE_RMS] * gain / np.sqrt(chains)), f32(receiver[LIMIT])
+    cycles, limit = receiver[CYCLES_PER_SAMPLE], f32(receiver[LIMIT])
 
     responses = aligned(paths * 3 * pairs, np.int64).reshape(3, paths, pairs)
     ray_terms, gains = np.zeros((paths, 3), np.int64), np.empty((per_slot, paths, 2), np.int64)
@@ -63,13 +67,19 @@ def render(
     steps = aligned(3 * max(len(bits), 2 * pairs), np.float32).reshape(3, -1)
     radius, cos, sin = steps[0], steps[1], steps[2]
     carrier = aligned(2 * length, np.float32).reshape(2, length)
-    _carrier(receiver[CYCLES_PER_SAMPLE], carrier[0], carrier[1])
     words, faults = samples.reshape(len(samples), 2 * length), receiver[FAULTS:]
     impaired = faults[0] + faults[1] + faults[2] > 0
 
     for step in range(len(rays)):
+        now = slot + step
+        if len(copies):
+            gain, cycles, key = copies[step, GAIN], copies[step, CYCLES], int(copies[step, KEY])
+            now, first_capture = int(copies[step, SLOT]), int(copies[step, FIRST_CAPTURE])
+        if step == 0 or len(copies):
+            _carrier(cycles, carrier[0], carrier[1])
+        noise_rms = f32(receiver[NOISE_RMS] * gain / np.sqrt(chains))
         _arrive(rays[step], pilot, receiver[FIRST_BIN], gain, arrivals[0], arrivals[1])
-        slot_key, start = random_bits(key, slot + step), step * per_slot
+        slot_key, start = random_bits(key, now), step * per_slot
         _clear(words[start : start + per_slot], peaks[start : start + per_slot])
         for chain in range(chains):
             if only_chain >= 0 and chain != only_chain:
@@ -95,7 +105,7 @@ def render(
                 own = slice(start + number, start + number + count)
                 if impaired:
                     convert_impaired(
-                        waves, (radius, cos, sin), keys, receiver[CYCLES_PER_SAMPLE],
+                        waves, (radius, cos, sin), keys, cycles,
                         faults, noise_rms, limit, words[own], peaks[own],
                     )  # fmt: skip
                     continue

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .antenna import Antenna
 from .beamforming import BeamWeights, Pairing
-from .exact import Doubles, amplitude_of_db, stream
+from .exact import Doubles, Floats, amplitude_of_db, stream
 from .fft import fft_plan, spectrum
-from .kernel import CYCLES_PER_SAMPLE, render
+from .kernel import COLUMNS, CYCLES_PER_SAMPLE, render
 from .mobility import Drive
 from .patterns import GainTable
 from .scene import Scene
@@ -19,8 +19,14 @@ from .scene import Scene
 BLOCK_SLOTS = 256
 ALL_CHAINS = -1
 NO_PATTERNS = np.empty((0, 0, 0), np.float32)
+NO_COPIES = np.empty((0, COLUMNS))
 
 _gain_of_db = cache(amplitude_of_db)
+
+
+def noise_key(seed: int, node: int) -> int:
+    """Small enough for a float to hold exactly."""
+    return int(stream(seed, "noise", node).random() * 2**53)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ class Radio:
         self.receiver = receiver
         self._scene, self._drive, self._node = scene, drive, node
         self._spacing_hz = receiver.sample_rate_hz / len(pilot)
-        self._key = int(stream(seed, "noise", node).random() * 2**53)
+        self._key = noise_key(seed, node)
         codes_per_sqrt_mw = receiver.full_scale / amplitude_of_db(receiver.full_scale_dbm)
         noise = 0.0 if receiver.noise_dbm is None else amplitude_of_db(receiver.noise_dbm)
         spur = 0.0 if receiver.spur_dbfs is None else amplitude_of_db(receiver.spur_dbfs)
@@ -160,6 +166,40 @@ class Radio:
             slot,
             first_capture,
             chain,
+            NO_COPIES,
             samples,
             peaks,
         )
+
+    def for_beams(self, weights: BeamWeights, beams: Any) -> tuple[Floats, BeamWeights]:
+        """The positions and weights of just the elements that rows `beams` switch on.
+
+        The others add exact zeros to those beams' sums, and wide beams have few that do not.
+        """
+        if weights.patterns is not None:
+            return self._positions, weights
+        used = weights.pairs[beams].any(axis=(0, 1, 2))
+        if used.all():
+            return self._positions, weights
+        positions = self._positions.compress(np.tile(used, 2), axis=2)
+        return positions, weights._replace(pairs=weights.pairs.compress(used, axis=3))
+
+    def capture_copies(
+        self,
+        rays: Doubles,
+        copies: Doubles,
+        positions: Floats,
+        weights: BeamWeights,
+        beams: NDArray[np.int16],
+        samples: NDArray[np.int16],
+        peaks: NDArray[np.uint16],
+    ) -> None:
+        """As `capture`, for this radio in many worlds, each with a row of `rays` and of `copies`.
+
+        See `render` for those, and `for_beams` for the next two.
+        """
+        patterns = NO_PATTERNS if weights.patterns is None else weights.patterns.amplitudes
+        render(
+            rays, positions, weights.pairs, weights.own_terms, patterns, beams, self._pilot,
+            self._twiddles, self._settings, 0.0, 0, 0, 0, ALL_CHAINS, copies, samples, peaks,
+        )  # fmt: skip

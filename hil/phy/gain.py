@@ -1,5 +1,7 @@
 """Receiver gain control."""
 
+from typing import Any
+
 from ..config import Config
 
 STEP_DB = 6
@@ -9,16 +11,18 @@ HIGH_PEAK, LOW_PEAK = 0.8, 0.3
 
 
 def next_gain_db(config: Config, gain_db: int, peak: int, noise_power: float) -> int:
-    """The gain to follow a slot taken at `gain_db`, given its largest code and its noise.
+    """The gain to follow a slot taken at `gain_db`, given its largest code and its noise."""
+    lowest, highest = config.receiver.gain_range_db
+    return min(max(gain_db + gain_step_db(peak / config.full_scale, noise_power), lowest), highest)
 
-    It is the lowest gain at which weak pilots do not drown in rounding, and lower still only
+
+def gain_step_db(peak_share: Any, noise_power: Any) -> Any:
+    """Up, down or none, for numbers or arrays. `peak_share` is of the converter's full scale.
+
+    It seeks the lowest gain at which weak pilots do not drown in rounding, and lower still only
     while strong ones come close to clipping. Raising it for a weak signal would gain nothing
     and clip the moment that a blocker cleared.
     """
-    headroom = peak / config.full_scale
-    if headroom > HIGH_PEAK or noise_power > NOISE_BAND[1]:
-        gain_db -= STEP_DB
-    elif headroom < LOW_PEAK and noise_power < NOISE_BAND[0]:
-        gain_db += STEP_DB
-    lowest, highest = config.receiver.gain_range_db
-    return min(max(gain_db, lowest), highest)
+    too_high = (peak_share > HIGH_PEAK) | (noise_power > NOISE_BAND[1])
+    too_low = (peak_share < LOW_PEAK) & (noise_power < NOISE_BAND[0])
+    return STEP_DB * too_low - STEP_DB * too_high

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...agents.protocol import SideInfo, position_fix
 from ...sim.exact import Doubles, stream
@@ -21,6 +22,12 @@ class SimulatedPosition:
     def __call__(self, slot: int) -> SideInfo:
         block, within = divmod(slot, BLOCK_SLOTS)
         return position_fix(self._block(block)[within], 0.0)
+
+    def during(self, slots: NDArray[np.int64]) -> Doubles:
+        """[slots, 2], for slots that follow one another."""
+        first, last = slots[[0, -1]] // BLOCK_SLOTS
+        blocks = [self._block(block) for block in range(first, last + 1)]
+        return np.concatenate(blocks)[slots - first * BLOCK_SLOTS]
 
     def _positions_m(self, block: int) -> Doubles:
         draws = np.random.default_rng(stream(self._seed, "position", block).getrandbits(128))

@@ -39,6 +39,13 @@ def build_scene(config: Config, is_study: bool) -> tuple[Scene, list[Route], lis
     return scene, routes, score_routes
 
 
+def reseeded_scene(scene: Scene, config: Config) -> Scene:
+    """That of `config`, given the `scene` of another seed. A ray-traced one has no use for it."""
+    if config.scene.kind == "deepmimo":
+        return scene
+    return PluggedScene(config) if config.scene.is_plugged_in else _floor_plan(config)
+
+
 def scene_digest(config: Config) -> str:
     """Of what a DeepMIMO scenario or a user's scene holds, wherever its files are."""
     if config.scene.kind == "deepmimo":

@@ -1,10 +1,12 @@
 """The simulated world that a config describes. Every process builds its own, and all agree."""
 
+import copy
 import hashlib
 import math
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain
+from typing import Self
 
 from ...sim.antenna import ElementErrors
 from ...sim.exact import stream
@@ -17,18 +19,31 @@ from ..config.wiring import chain_elements
 from ..phy.array import build_antenna
 from ..phy.pilot import build_pilot
 from .routes import build_drive
-from .scenes import build_scene, scene_digest
+from .scenes import build_scene, reseeded_scene, scene_digest
 
 
 class World:
     """From `score_slot` on, the mobile drives the score routes."""
 
     def __init__(self, config: Config, score_slot: int | None = None) -> None:
-        self.config = config
+        self.config, self._score_slot = config, score_slot
         self.scene, self.routes, self.score_routes = build_scene(config, score_slot is not None)
         self.drive = build_drive(config, self.routes, self.score_routes, score_slot)
         self.remarks: list[str] = getattr(self.scene, "remarks", [])
         """What a user should know of the scene before trusting its scores."""
+
+    def with_seed(self, seed: int) -> Self:
+        """The world of another `run.seed`, without reading or checking its files again."""
+        world, run = copy.copy(self), self.config.run.model_copy(update={"seed": seed})
+        world.config = config = self.config.model_copy(update={"run": run})
+        world.scene = reseeded_scene(self.scene, config)
+        world.drive = build_drive(config, self.routes, self.score_routes, self._score_slot)
+        return world
+
+    def frequency_offset_hz(self, node: int) -> float:
+        config = self.config
+        share = 2 * stream(config.run.seed, "oscillator", node).random() - 1
+        return share * config.impairments.frequency_offset_ppm * 1e-6 * config.link.carrier_hz
 
     @cached_property
     def snr_scale(self) -> float:
@@ -50,7 +65,6 @@ class World:
         site = config.nodes[node]
         antenna = build_antenna(config, errors, site.facing_deg, 0 if scene else site.tilt_deg)
         noise_dbm = THERMAL_NOISE_DBM_HZ + _exact_db(config.sample_rate_hz) + link.noise_figure_db
-        offset = 2 * stream(config.run.seed, "oscillator", node).random() - 1
         receiver = Receiver(
             sample_rate_hz=config.sample_rate_hz,
             noise_dbm=noise_dbm if faults.thermal_noise else None,
@@ -58,7 +72,7 @@ class World:
             full_scale=config.full_scale,
             clips=faults.clipping,
             chains=config.receiver.chains,
-            frequency_offset_hz=offset * faults.frequency_offset_ppm * 1e-6 * link.carrier_hz,
+            frequency_offset_hz=self.frequency_offset_hz(node),
             random_phase=faults.carrier_phase,
             random_timing=faults.timing_offset,
             wiring=tuple(chain.from_iterable((chain_elements(config) or {}).values())),

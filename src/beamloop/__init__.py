@@ -11,9 +11,21 @@ import wrapt
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
+class _SingleOnly(tuple[Any, ...]):
+    """Wrappers that `make` applies. `make_vec` refuses a native environment if it counts any."""
+
+    def __len__(self) -> int:
+        return 0
+
+
 @wrapt.when_imported("gymnasium")
 def _register(gymnasium: Any) -> None:
     """Whichever is imported first, and without making others wait for Gymnasium."""
-    module = "beamloop.hil.runs.environment"
-    limit = gymnasium.envs.registration.WrapperSpec("Limit", f"{module}:defer_to_time_limit", {})
-    gymnasium.register("beamloop/Beams-v0", f"{module}:BeamEnv", additional_wrappers=(limit,))
+    single, vector = "beamloop.hil.environments.single", "beamloop.hil.environments.vector"
+    limit = gymnasium.envs.registration.WrapperSpec("Limit", f"{single}:defer_to_time_limit", {})
+    gymnasium.register(
+        "beamloop/Beams-v0",
+        f"{single}:BeamEnv",
+        additional_wrappers=_SingleOnly([limit]),
+        vector_entry_point=f"{vector}:BeamVectorEnv",
+    )

@@ -12,8 +12,8 @@ import pytest
 
 from beamloop.hil.config import load_config
 from beamloop.hil.devices.kits import open_transmitter
+from beamloop.hil.environments.single import BeamEnv
 from beamloop.hil.errors import DeviceError
-from beamloop.hil.runs.environment import BeamEnv
 from beamloop.sim.emulator.adi.boards import SendingBoard
 from benchmarks.lease_faults import LEASE_S, episode
 

@@ -16,8 +16,8 @@ from gymnasium.utils.env_checker import check_env
 from beamloop import RunError
 from beamloop.agents.registry import agent_class
 from beamloop.hil.config import load_config
+from beamloop.hil.environments.single import BeamEnv
 from beamloop.hil.runs import session
-from beamloop.hil.runs.environment import BeamEnv
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BEAMS = [3, 9, 5, 12]
@@ -99,7 +99,7 @@ def test_an_installed_agent_is_found_by_its_entry_point(tmp_path, monkeypatch):
 
 def test_unseeded_copies_differ_unless_the_config_has_a_seed():
     for overrides, alike in (({}, False), ({"run.seed": 3}, True)):
-        copies = gymnasium.make_vec("beamloop:beamloop/Beams-v0", 2, overrides=overrides)
+        copies = gymnasium.make_vec("beamloop:beamloop/Beams-v0", 2, "sync", overrides=overrides)
         first, second = copies.reset()[0]
         copies.close()
         assert np.array_equal(first, second) == alike

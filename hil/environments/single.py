@@ -2,74 +2,53 @@
 
 import math
 import weakref
-from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
 
 from ...agents import Decision, Measurement
-from ...agents.features import Fingerprint
-from ..config import Config, load_config
+from ...sim.exact import Floats
+from ..config import load_config
 from ..config.files import is_given
 from ..loop.controller import Controller
 from ..loop.records import SlotRecord
 from ..loop.rows import slot_rows
-from ..phy.codebook import build_codebook
+from ..runs.testbed import open_testbed
 from ..traces.summary import Summary
-from .roster import agent_setup
-from .testbed import open_testbed
+from .task import EPISODE_SLOTS, Task
 
-LARGEST_FEATURE = 23.0
-"""That of the largest SNR that a float32 holds."""
 SCORE_BATCH_SLOTS = 256
-EPISODE_SLOTS = 200
-
-Observation = NDArray[np.float32]
+NO_FIX = np.full(2, np.nan)
 
 
-class BeamEnv(gymnasium.Env[Observation, NDArray[np.int64]]):
+class BeamEnv(gymnasium.Env[Floats, Any]):
     """A step is a slot: see what `dqn` sees, serve a beam at each node, get the effective rate.
 
     The mobile never stops, so an episode is only cut off, after `episode_slots` steps or
     Gymnasium's `max_episode_steps`, and `reset()` drives on. `reset(seed=n)` starts the simulated
     world of that seed from its first slot. A seed that is given nowhere is drawn at random.
-    With `score_routes`, the mobile drives what `compare` scores after no learning slots.
+    The arguments are those of `Task`.
     """
 
-    def __init__(
-        self,
-        config: str | Path | Config = "paper",
-        overrides: Mapping[str, Any] | None = None,
-        episode_slots: int | None = None,
-        score_routes: bool = False,
-        render_mode: None = None,
-    ) -> None:
-        self.config = load_config(config, overrides)
-        in_lockstep_sim = not self.config.backend.has_radios and not self.config.realtime
-        if in_lockstep_sim and "run.transport" not in (overrides or {}):
-            self.config = load_config(self.config, {"run.transport": "direct"})
-        if score_routes and not in_lockstep_sim:
-            raise self.config.error("run.backend", "score_routes needs sim, in lockstep")
-        setup = agent_setup(self.config, build_codebook(self.config), self.config.timing.probe_s)
-        self._fingerprint = Fingerprint(setup)
-        self.observation_space = gymnasium.spaces.Box(0, LARGEST_FEATURE, (self._fingerprint.size,))
-        self.action_space = gymnasium.spaces.MultiDiscrete([setup.beams] * setup.nodes)
-        self.episode_slots, self._score_slot = episode_slots, 0 if score_routes else None
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.task = task = Task(*arguments, **options)
+        self.config = task.config
+        self.observation_space, self.action_space = task.observation_space, task.action_space
         self.default_slots: float = EPISODE_SLOTS
         self._controller: Controller | None = None
         self._unscored: list[SlotRecord] = []
-        self._summary = Summary([node.name for node in self.config.nodes], setup.beams)
+        self._summary = Summary(
+            [node.name for node in self.config.nodes], task.codebook.served_beams
+        )
         self._open = ExitStack()
         # A script that forgets close() must not leave a transmitter on.
         weakref.finalize(self, self._open.close)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is None and not is_given(self.config, "run.seed"):
             seed = int(self.np_random.integers(2**31))
@@ -78,17 +57,17 @@ class BeamEnv(gymnasium.Env[Observation, NDArray[np.int64]]):
             self.config = load_config(self.config, {"run.seed": int(seed)})
         if self._controller is None:
             self._start()
-        self._steps_left = self.episode_slots or self.default_slots
+        self._steps_left = self.task.episode_slots or self.default_slots
         return self._observed(self._measurement)
 
-    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         if self._controller is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if not self.action_space.contains(action):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
-        decision = Decision(self._fingerprint.probes, np.asarray(action, np.int64))
+        serve, probes = self.task.decisions(np.asarray(action)[None])
         try:
-            self._measurement = self._controller.step(decision)
+            self._measurement = self._controller.step(Decision(probes[0], serve[0]))
             self._controller.settle()
         except BaseException:
             self.close()  # the slot is half done, so `reset` starts afresh
@@ -117,24 +96,28 @@ class BeamEnv(gymnasium.Env[Observation, NDArray[np.int64]]):
     def _start(self) -> None:
         self._unscored = []
         with ExitStack() as stack:
-            testbed = stack.enter_context(open_testbed(self.config, score_slot=self._score_slot))
+            testbed = stack.enter_context(
+                open_testbed(self.config, score_slot=self.task.score_slot)
+            )
             self._rules, self._scorer = (
                 testbed.rules,
                 testbed.scorer(self.config.record.sweep_every),
             )
             self._summary = Summary(self._rules.nodes, self._rules.served_beams)
             controller = testbed.controller(self._unscored.append)
-            self._measurement = controller.start(self._fingerprint.probes)
+            self._measurement = controller.start(self.task.first_probes)
             self._controller = controller
             self._open.enter_context(stack.pop_all())
 
-    def _observed(self, measurement: Measurement) -> tuple[Observation, dict[str, Any]]:
+    def _observed(self, measurement: Measurement) -> tuple[Floats, dict[str, Any]]:
         info = {
             "slot": measurement.slot,
             "new_pass": bool(measurement.new_pass),
             "answered": measurement.answered.copy(),
         }
-        return self._fingerprint(measurement)[0], info
+        position_m = measurement.side.get("position_m", NO_FIX)
+        round_ = measurement.beams, measurement.snr, measurement.channel
+        return self.task.observations(*round_, position_m[None])[0], info
 
     def _score(self) -> None:
         if self._unscored:
