@@ -65,7 +65,7 @@ class BeamEnv(gymnasium.Env[Floats, Any]):
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if not self.action_space.contains(action):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
-        serve, probes = self.task.decisions(np.asarray(action)[None])
+        serve, probes = self.task.decisions(np.asarray(action, np.int64)[None])
         try:
             self._measurement = self._controller.step(Decision(probes[0], serve[0]))
             self._controller.settle()

@@ -80,18 +80,15 @@ class Task:
         self._chosen = 0
         if chosen_probes is not None:
             self._chosen = count("chosen_probes", chosen_probes, len(self.probe_choices))
-            spread = (
-                (2 * np.arange(self._chosen) + 1) * len(self.probe_choices) // (2 * self._chosen)
-            )
-            self.first_probes = setup.on_every_node(self.probe_choices[spread])
+            parts = np.array_split(self.probe_choices, self._chosen)
+            self.first_probes = setup.on_every_node([part[len(part) // 2] for part in parts])
 
         bounds = [(0.0, LARGEST_FEATURE)] * self._fingerprint.size
         bounds += [(-FARTHEST, FARTHEST), (-FARTHEST, FARTHEST), (0.0, 1.0)] * bool(position)
         self.observation_space = spaces.Box(*np.array(bounds, np.float32).T)
         picks = [len(self.probe_choices)] * (setup.nodes * self._chosen)
-        self.action_choices = [setup.beams] * setup.nodes + picks if node is None else setup.beams
-        self.action_space: spaces.Space[Any] = (
-            spaces.MultiDiscrete(self.action_choices)
+        self.action_space: spaces.MultiDiscrete | spaces.Discrete[np.int64] = (
+            spaces.MultiDiscrete([setup.beams] * setup.nodes + picks)
             if node is None
             else spaces.Discrete(setup.beams)
         )
@@ -105,9 +102,7 @@ class Task:
         else:
             serve[:, self._node] = actions
         if self._chosen:
-            return serve, self.probe_choices[
-                actions[:, nodes:].astype(int).reshape(copies, nodes, -1)
-            ]
+            return serve, self.probe_choices[actions[:, nodes:].reshape(copies, nodes, -1)]
         return serve, self.first_probes[None].repeat(copies, axis=0)
 
     def observations(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -66,7 +67,9 @@ class BeamVectorEnv(VectorEnv[Floats, NDArray[np.int64], NDArray[Any]]):
         self.single_action_space = task.action_space
         self.observation_space = batch_space(task.observation_space, self.num_envs)
         self.action_space = batch_space(task.action_space, self.num_envs)
-        self._choices = np.array([task.action_choices] * self.num_envs)
+        space = task.action_space
+        counts = space.n if isinstance(space, Discrete) else space.nvec
+        self._choices = np.array([counts] * self.num_envs)
         self.seeds: list[int | None] = [None] * self.num_envs
         """Of each copy's world, once it has been reset."""
         self._steps_left = np.zeros(self.num_envs, np.int64)
@@ -104,7 +107,7 @@ class BeamVectorEnv(VectorEnv[Floats, NDArray[np.int64], NDArray[Any]]):
             raise gymnasium.error.ResetNeeded(f"the episode of copy {active.argmin()} has ended")
         with self._ending_on_error():
             seen, paid = self._copies.step(actions, active)
-        self._steps_left = np.where(active, self._steps_left - 1, self._episode_slots)
+        self._steps_left[:] = np.where(active, self._steps_left - 1, self._episode_slots)
         truncated, everyone = self._steps_left == 0, np.ones(self.num_envs, np.bool_)
         infos = self._infos(seen, everyone)
         if self._mode == AutoresetMode.SAME_STEP and truncated.any():

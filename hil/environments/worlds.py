@@ -90,9 +90,13 @@ class Worlds:
         by_node, within = beams.swapaxes(0, 1).reshape(nodes, -1), self.slots % self._block_slots
         for node, radio in enumerate(self._radios):
             radio.capture_copies(
-                self._rays[within, node, self._copies], self._settings[node],
-                *self._arrays[node][are_probes], np.maximum(by_node[node], 0), samples[node], peaks[node],
-            )  # fmt: skip
+                self._rays[within, node, self._copies],
+                self._settings[node],
+                *self._arrays[node][are_probes],
+                np.maximum(by_node[node], 0),
+                samples[node],
+                peaks[node],
+            )
         peaks[by_node < 0] = 0
         return (
             samples.reshape(nodes, copies, -1).swapaxes(0, 1).reshape(-1, width, length, 2),
