@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from ..compiling import helper, inlined
@@ -124,7 +123,7 @@ def _fixed(half_cos: float, half_sin: float) -> tuple[Any, Any]:
     return np.int64(np.int32(cos * f32(FIXED_POINT))), np.int64(np.int32(sin * f32(FIXED_POINT)))
 
 
-@register_jitable(forceinline=True)
+@helper
 def _product(word: Any) -> Any:
     """Of a word's two halves."""
     return np.int32(word) * (word >> 32)

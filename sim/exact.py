@@ -3,15 +3,16 @@
 Library `exp`, `log`, `sin`, `arctan2`, complex products and FFTs change with the instruction set.
 Everything here is built from integer operations and IEEE +, -, *, / and sqrt in a fixed order,
 so nothing that feeds a sample may use fastmath. Unmarked functions take scalars or arrays;
-`register_jitable` ones can also be called from kernels.
+`helper` ones can also be called from kernels.
 """
 
 import random
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from ..compiling import helper
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -26,6 +27,7 @@ def stream(*labels: int | str) -> random.Random:
     return random.Random("/".join(map(str, labels)))
 
 
+@helper
 def amplitude_of_db(level_db: Any) -> Any:
     """10 ** (level_db / 20), to 1e-12 for levels within 400 dB."""
     x = level_db * (LN_10 / 20 / 1024)
@@ -37,7 +39,7 @@ def amplitude_of_db(level_db: Any) -> Any:
     return result
 
 
-@register_jitable(forceinline=True)
+@helper
 def phasor(turns: Any) -> tuple[Any, Any]:
     """cos and sin of 2 pi `turns` as float32, to 1e-6.
 
@@ -47,13 +49,13 @@ def phasor(turns: Any) -> tuple[Any, Any]:
     return doubled(cos, sin)
 
 
-@register_jitable(forceinline=True)
+@helper
 def half_angle(turns: Any) -> Any:
     """Half the angle of `turns`, in radians between -pi / 2 and pi / 2."""
     return f32(turns - np.rint(turns)) * f32(np.pi)
 
 
-@register_jitable(forceinline=True)
+@helper
 def cos_and_sin(x: Any) -> tuple[Any, Any]:
     """cos and sin of `x` radians by their Taylor series, for |x| up to pi / 2."""
     xx = x * x
@@ -64,19 +66,19 @@ def cos_and_sin(x: Any) -> tuple[Any, Any]:
     return cos, sin
 
 
-@register_jitable(forceinline=True)
+@helper
 def doubled(cos: Any, sin: Any) -> tuple[Any, Any]:
     """cos and sin of twice the angle that has this `cos` and `sin`."""
     return (cos - sin) * (cos + sin), f32(2) * sin * cos
 
 
-@register_jitable(forceinline=True)
+@helper
 def times(a_re: Any, a_im: Any, b_re: Any, b_im: Any) -> tuple[Any, Any]:
     """The complex product, with no fused multiply-add."""
     return a_re * b_re - a_im * b_im, a_re * b_im + a_im * b_re
 
 
-@register_jitable(error_model="numpy")
+@helper
 def turns_of(re: float, im: float) -> float:
     """The angle of re + j im in turns, in [-0.5, 0.5], by Newton steps from the nearest axis."""
     size = np.sqrt(re * re + im * im)

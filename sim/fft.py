@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling import helper, inlined, kernel
+from ..compiling import helper, inlined, specialised
 from .exact import Floats, phasor, times
 
 Places = NDArray[np.uint32]
@@ -62,7 +62,7 @@ def fft(room: Floats, signals: int, twiddles: Floats) -> int:
     return len(twiddles) & 1
 
 
-@helper
+@specialised
 def _butterflies(
     source: Floats, signals: int, half: int, twiddles: Floats, re: Floats, im: Floats
 ) -> None:
@@ -77,13 +77,11 @@ def _butterflies(
             im[signal, pair], im[signal, pair + half] = a_im + b_im, a_im - b_im
 
 
-@kernel
-def _transform(room: Floats, twiddles: Floats) -> int:
-    return fft(room, 1, twiddles)
-
-
 def spectrum(signal: NDArray[Any]) -> Floats:
-    """The unscaled DFT of `signal` [2, size], re then im."""
-    twiddles, places = fft_plan(signal.shape[1])
-    room = np.array([signal[:, None, places]] * 2, np.float32, order="C")
-    return room[_transform(room, twiddles), :, 0]
+    """The unscaled DFT of `signal` [2, size], re then im: the bits of `fft`, with no compiling."""
+    stages, places = fft_plan(signal.shape[1])
+    values = signal[:, places].astype(np.float32)
+    for twiddles in stages:
+        even, odd = values[:, ::2], np.array(times(*values[:, 1::2], *twiddles))
+        values = np.hstack([even + odd, even - odd])
+    return values

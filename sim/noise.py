@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from ..compiling import helper
@@ -14,7 +13,7 @@ Keys = NDArray[np.uint64]
 LN_2 = 0.6931471805599453
 
 
-@register_jitable(forceinline=True)
+@helper
 def random_bits(key: Any, counter: Any) -> Any:
     """Word `counter` of the SplitMix64 sequence that starts at `key`."""
     z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -23,7 +22,7 @@ def random_bits(key: Any, counter: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@register_jitable(forceinline=True)
+@helper
 def unit_interval(bits: Any) -> Any:
     """The low 24 bits as a float32 in [0, 1)."""
     return f32(np.int32(bits & 0xFFFFFF)) * f32(1 / 16777216)

@@ -64,7 +64,7 @@ class FloorPlan:
             float(self.ceiling_m or 0),
             self.blockers_m(slots),
             SPEED_OF_LIGHT_M_S / self.carrier_hz,
-            self.simple,
+            None if self.simple else True,
             rays,
             line_of_sight,
         )

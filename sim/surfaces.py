@@ -21,8 +21,6 @@ FAINTEST_DB = -200.0
 FAINTEST_POWER = amplitude_of_db(2 * FAINTEST_DB)
 DB_PER_TURN = 2 * np.pi * 20 / LN_10
 
-_amplitude_of_db = helper(amplitude_of_db)
-
 
 @helper
 def simple_gain(
@@ -98,7 +96,7 @@ def _slab(
     inside = _root(permittivity - 1 + cos * cos)
     turns = inside * thickness_wavelengths
     re, im = phasor(-turns.real)
-    e = complex(re, im) * _amplitude_of_db(max(turns.imag * DB_PER_TURN, 2 * FAINTEST_DB))
+    e = complex(re, im) * amplitude_of_db(max(turns.imag * DB_PER_TURN, 2 * FAINTEST_DB))
     across = _over(cos - inside, cos + inside)
     # Unfolding turns the field within the plane round, so this is minus the usual coefficient.
     within = _over(inside - permittivity * cos, inside + permittivity * cos)

@@ -49,15 +49,17 @@ def trace(
     ceiling_m: float,
     boxes: Doubles,
     wavelength_m: float,
-    simple: bool,
+    polarised: bool | None,
     rays: Doubles,
     line_of_sight: NDArray[np.bool_],
 ) -> None:
     """Fill `rays` [slots, paths, 7] with re, im, delay, direction and strength, strongest first.
 
     `pairs` [n, 2] are the walls to bounce off, in turn from the node. `surfaces` has a row for each
-    wall, the floor and the ceiling. `ceiling_m` is 0 in the open. See `FloorPlan` for `simple`.
+    wall, the floor and the ceiling. `ceiling_m` is 0 in the open. `polarised` is None for
+    `FloorPlan.simple`, so that each model compiles without the other's code.
     """
+    simple = polarised is None
     site, eye = (site_m[0], site_m[1], site_m[2]), (site_m[0] + NUDGE_M[0], site_m[1] + NUDGE_M[1])
     hits = np.empty((3 * len(walls) + 4, 6))
     near = np.empty((3 * boxes.shape[1] + 1, 2), np.intp)
@@ -88,7 +90,7 @@ def trace(
                 count = _bounces(hits, walls, met, mirrors, ends, rise, copy)
                 if count < 0 or amplitude <= weakest:
                     continue
-                if simple:
+                if polarised is None:
                     gain = complex(simple_gain(amplitude, ray, range_m, hits, count, surfaces))
                 else:
                     count = _walls_passed(hits, count, walls, met, mirrors, ends, rise, eye, sight)

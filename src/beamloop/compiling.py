@@ -16,12 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 import scipy.linalg  # noqa: F401  Numba would load this BLAS later, after threads were limited.
 
-_compile = partial(numba.njit, error_model="numpy", fastmath=False)
+_EXACT = {"error_model": "numpy", "fastmath": False}
+_compile = partial(numba.njit, **_EXACT)
 
-helper = _compile(forceinline=True)
-fast_helper = _compile(fastmath=True)
+helper = register_jitable(forceinline=True, **_EXACT)
+"""Called from Python, it stays plain Python. That halves the work of compiling it."""
+fast_helper = register_jitable(**_EXACT | {"fastmath": True})
+specialised = _compile(forceinline=True)
+"""A helper that is compiled once more for each constant that it is given."""
 inlined = _compile(inline="always")
 """Pasted into its caller before types are inferred. Slow to compile: for a few lines only."""
 
@@ -30,7 +35,7 @@ def kernel(function: Callable[..., Any], fastmath: bool = False) -> Any:
     """Compile `function` on its first call, and keep the result on disk for later processes."""
     # Numba's cache misses an edit to a callee in another file, but it goes by the function's name.
     function.__qualname__ += f"_{_digest(_source_folders(function))}"
-    build = partial(_compile, function, fastmath=fastmath)
+    build = partial(_compile, function, fastmath=fastmath, no_cfunc_wrapper=True)
     try:
         compiled = build(cache=True)
     except RuntimeError:  # neither the installation nor the home folder can be written

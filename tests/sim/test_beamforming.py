@@ -4,8 +4,19 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beamloop.compiling import kernel
 from beamloop.sim.beamforming import BUNDLE, FIXED_POINT, Pairing, beamform, steer
 from beamloop.sim.exact import phasor
+
+
+@kernel
+def beam_gains(rays, positions, weights, beam_terms):
+    responses = np.empty((3, len(rays), positions.shape[1] // 2), np.int64)
+    ray_terms, gains = np.empty((len(rays), 3), np.int64), np.empty((len(rays), 2), np.int64)
+    cos, sin = np.empty_like(positions[0]), np.empty_like(positions[0])
+    steer(rays, positions, cos, sin, responses, ray_terms)
+    beamform(weights, beam_terms, responses, ray_terms, gains)
+    return gains
 
 
 @given(
@@ -28,10 +39,7 @@ def test_the_sum_is_exact_for_any_wiring_and_the_largest_weights(seed, chains, s
 
     for chain, own in enumerate(wiring.reshape(chains, span)):
         placed = pairing.positions(positions)[chain]
-        responses = np.empty((3, len(rays), placed.shape[1] // 2), np.int64)
-        ray_terms, gains = np.empty((len(rays), 3), np.int64), np.empty((len(rays), 2), np.int64)
-        steer(rays, placed, *np.empty_like(placed), responses, ray_terms)
-        beamform(packed.pairs[0, chain], packed.own_terms[0, chain], responses, ray_terms, gains)
+        gains = beam_gains(rays, placed, packed.pairs[0, chain], packed.own_terms[0, chain])
 
         u, v = rays[:, 3:, None].astype(np.float32).swapaxes(0, 1)
         response = np.array(phasor(positions[0, own] * u + positions[1, own] * v))

@@ -42,7 +42,8 @@ def test_random_bits_are_splitmix64():
 
 def test_noise_is_white_circular_and_gaussian():
     radius, cos, sin = np.empty((3, 200_000), np.float32)
-    draw_noise(np.array([7], np.uint64), len(cos), np.empty(len(cos), np.uint64), radius, cos, sin)
+    keys, bits = np.array([7], np.uint64), np.empty(len(cos), np.uint64)
+    njit(draw_noise)(keys, len(cos), bits, radius, cos, sin)
     noise = radius * (np.transpose(doubled(cos, sin)) @ (1, 1j))
     assert stats.kstest(np.abs(noise) ** 2, "expon").pvalue > 0.01
     assert stats.kstest(noise.real * np.sqrt(2), "norm").pvalue > 0.01
