@@ -17,6 +17,7 @@ import numpy as np
 from beamloop.hil.config import load_config
 from beamloop.hil.world.world import World
 from beamloop.sim.antenna import FULL_GAIN_CODE
+from beamloop.sim.beam_matrix import BeamMatrix
 from beamloop.sim.truth import Truth
 
 TOLERANCE = 1e-4
@@ -33,8 +34,8 @@ def our_channels(world, node, slots):
     """[slots, elements, subcarriers], through beams of one element each."""
     config, radio = world.config, world.radio(node)
     alone = np.eye(config.elements, dtype=np.uint8) * FULL_GAIN_CODE
-    weights = radio.antenna.weights(np.zeros_like(alone), alone)
-    channels = Truth(radio, weights, np.arange(config.pilot.subcarriers), 1.0).during(slots)
+    beams = BeamMatrix(radio.antenna, np.zeros_like(alone), alone)
+    channels = Truth(radio, beams, np.arange(config.pilot.subcarriers), 1.0).during(slots)
     return np.stack([channels.through(np.full(len(slots), e)) for e in range(len(alone))], axis=1)
 
 

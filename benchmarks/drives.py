@@ -16,6 +16,7 @@ from beamloop.hil.phy.ofdm import DETECTION_SIGMAS
 from beamloop.hil.phy.pilot import build_pilot
 from beamloop.hil.runs.roster import agent_setup
 from beamloop.hil.world.world import World
+from beamloop.sim.beam_matrix import BeamMatrix
 from beamloop.sim.truth import Truth
 
 BLOCK_SLOTS = 250
@@ -48,8 +49,8 @@ def drive_of(config, slots, score_slot=None):
     numbers, subcarriers, snr = np.arange(slots), build_pilot(config).subcarriers, []
     for node in range(len(config.nodes)):
         radio, own = world.radio(node), node_codebook(config, node, codebook.of_node(node))
-        weights = own.weights_on(radio.antenna, slice(None))
-        truth = Truth(radio, weights, subcarriers, world.snr_scale)
+        beams = own.patterns or BeamMatrix(radio.antenna, own.phase_codes, own.gain_codes)
+        truth = Truth(radio, beams, subcarriers, world.snr_scale)
         blocks = np.split(numbers, range(BLOCK_SLOTS, slots, BLOCK_SLOTS))
         snr.append(np.concatenate([truth.during(block).snr() for block in blocks]))
     return Drive(

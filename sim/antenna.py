@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .beamforming import FIXED_POINT
-from .exact import Floats, amplitude_of_db, phasor, stream, times
+from .exact import Doubles, Floats, amplitude_of_db, phasor, stream, times
 from .patterns import GainTable
 from .scene import Paths
 
@@ -58,29 +58,37 @@ class Antenna:
         self.positions: Floats = np.ascontiguousarray(positions_wavelengths, np.float32)
         self._element = element
         self._facing, self._tilt = phasor(facing_deg / 360), phasor(tilt_deg / 360)
-        self._phasors = np.array(phasor(np.arange(1 << phase_bits) / (1 << phase_bits)))
-        self._errors = errors.factors(self.positions.shape[1])
+        self.phase_states = states = 1 << phase_bits
+        self._phasors = np.array(phasor(np.arange(states) / states))
+        self.errors = errors.factors(self.positions.shape[1])
         leakage = 0.0 if errors.leakage_db is None else amplitude_of_db(errors.leakage_db)
         self._least_gain = leakage * FULL_GAIN_CODE
         self.largest_gain = amplitude_of_db(errors.gain_db) * max(self._least_gain, 1)
 
     def weights(self, phase_codes: NDArray[Any], gain_codes: NDArray[Any]) -> NDArray[np.int32]:
-        """[beams, 2, elements] fixed-point weights for codes [beams, elements].
-
-        Amplitude is linear in the gain code. Before element errors a beam has unit norm, so that
-        the noise is the same through every beam.
-        """
-        weights = np.empty((len(phase_codes), *self._errors.shape), np.int32)
+        """[beams, 2, elements] fixed-point weights for codes [beams, elements]."""
+        weights = np.empty((len(phase_codes), *self.errors.shape), np.int32)
         step = BLOCK_VALUES // weights.shape[2] + 1
         for rows in (slice(first, first + step) for first in range(0, len(weights), step)):
-            gains = gain_codes[rows].astype(np.int64)
-            power = (gains * gains).sum(axis=1, keepdims=True)
-            norm = np.where(power, np.sqrt(power), FULL_GAIN_CODE)
-            amplitudes = np.where(gains, gains, self._least_gain) / norm
-            cos, sin = self._phasors.take(phase_codes[rows], axis=1, mode="wrap")
-            for part, value in enumerate(times(cos, sin, *self._errors)):
+            amplitudes = self.amplitudes(gain_codes[rows])
+            cos, sin = self.phasors(phase_codes[rows])
+            for part, value in enumerate(times(cos, sin, *self.errors)):
                 weights[rows, part] = np.rint(amplitudes * FIXED_POINT * value)
         return weights
+
+    def amplitudes(self, gain_codes: NDArray[Any]) -> Doubles:
+        """[beams, elements] before element errors, linear in the code.
+
+        A beam has unit norm, so that the noise is the same through every beam.
+        """
+        gains = gain_codes.astype(np.int64)
+        power = (gains * gains).sum(axis=1, keepdims=True)
+        norm = np.where(power, np.sqrt(power), FULL_GAIN_CODE)
+        return np.where(gains, gains, self._least_gain) / norm
+
+    def phasors(self, phase_codes: NDArray[Any]) -> Floats:
+        """[2, ...]: the cos and sin of each code."""
+        return self._phasors.take(phase_codes, axis=1, mode="wrap")
 
     def response(
         self, weights: NDArray[np.int32] | GainTable, directions: NDArray[Any]

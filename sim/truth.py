@@ -6,28 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling import kernel
-from .beamforming import FIXED_POINT
-from .exact import Doubles, Floats, f32, phasor
+from .beam_matrix import BeamMatrix, Complex, as_complex
+from .exact import Doubles, Floats, f32, phasor, times
 from .patterns import GainTable
 from .radio import Radio
 
 
-def _as_complex(re: NDArray[Any], im: NDArray[Any]) -> NDArray[np.complex64]:
-    values = np.empty(re.shape, np.complex64)
-    values.real, values.imag = re, im
-    return values
-
-
 @kernel
-def _responses(rays: Doubles, positions: Floats) -> NDArray[np.complex64]:
-    """[rays, elements]"""
-    responses = np.empty((len(rays), positions.shape[1]), np.complex64)
-    for ray in range(len(rays)):
-        u, v = f32(rays[ray, 3]), f32(rays[ray, 4])
-        for element in range(positions.shape[1]):
-            cos, sin = phasor(positions[0, element] * u + positions[1, element] * v)
-            responses[ray, element] = complex(cos, sin)
-    return responses
+def _respond(rays: Doubles, elements: Floats, responses: Floats) -> None:
+    """`elements` [4, rows, columns] is each one's place, then re and im of a factor.
+
+    `responses` is [rows, rays, 2 * columns].
+    """
+    one = np.uint64(1)
+    for row in range(len(responses)):
+        for ray in range(len(rays)):
+            u, v = f32(rays[ray, 3]), f32(rays[ray, 4])
+            for n in range(np.uint64(elements.shape[2])):
+                cos, sin = phasor(elements[0, row, n] * u + elements[1, row, n] * v)
+                re, im = times(cos, sin, elements[2, row, n], elements[3, row, n])
+                responses[row, ray, n + n], responses[row, ray, n + n + one] = re, im
 
 
 class Truth:
@@ -39,27 +37,29 @@ class Truth:
     def __init__(
         self,
         radio: Radio,
-        weights: NDArray[np.int32] | GainTable,
+        beams: BeamMatrix | GainTable,
         subcarriers: NDArray[Any],
         snr_scale: float,
     ) -> None:
-        self._radio, self._subcarriers = radio, subcarriers
+        self._radio, self._beams, self._subcarriers = radio, beams, subcarriers
         self._scale = np.float32(np.sqrt(snr_scale))
-        self._patterns = weights if isinstance(weights, GainTable) else None
-        if not isinstance(weights, GainTable):
-            scale = self._scale / np.float32(FIXED_POINT)
-            self._weights = _as_complex(weights[:, 0], weights[:, 1]).T * scale
+        if isinstance(beams, BeamMatrix):
+            factors = beams.shared.ravel() * as_complex(*radio.antenna.errors) * self._scale
+            elements = np.array([*radio.antenna.positions, factors.real, factors.imag])
+            self._elements = elements.reshape(4, *beams.shared.shape)
 
     def during(self, slots: NDArray[np.int64]) -> "Channels":
-        rays = self._radio.rays(slots, self._patterns)
-        if self._patterns is None:
-            responses = _responses(rays.reshape(-1, 5), self._radio.antenna.positions)
-            through_beams = responses @ self._weights
+        through_beams: Complex
+        if isinstance(self._beams, GainTable):
+            rays = self._radio.rays(slots, self._beams)
+            through_beams = self._beams.at(rays[..., 3], rays[..., 4]) * np.complex64(self._scale)
         else:
-            amplitudes = self._patterns.at(rays[..., 3], rays[..., 4])
-            through_beams = amplitudes * np.complex64(self._scale)
-        ramps = _as_complex(*phasor(-rays[..., 2:3] * self._subcarriers))
-        ramps *= _as_complex(rays[..., 0:1], rays[..., 1:2])
+            rays, (rows, columns) = self._radio.rays(slots), self._beams.shared.shape
+            responses = np.empty((rows, rays[..., 0].size, columns), np.complex64)
+            _respond(rays.reshape(-1, 5), self._elements, responses.view(np.float32))
+            through_beams = self._beams.gains(responses)
+        ramps = as_complex(*phasor(-rays[..., 2:3] * self._subcarriers))
+        ramps *= as_complex(rays[..., 0:1], rays[..., 1:2])
         return Channels(through_beams.reshape(*rays.shape[:2], -1), ramps)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...agents.protocol import NO_BEAM, Beams
 from ...sim.antenna import Antenna
+from ...sim.beam_matrix import BeamMatrix
 from ...sim.exact import Doubles
 from ...sim.patterns import GainTable
 
@@ -79,6 +80,14 @@ class Codebook(BeamSet):
         if self.patterns is not None:
             return self.patterns[beams]
         return antenna.weights(self.phase_codes[beams], self.gain_codes[beams])
+
+    def served_matrix(self, antenna: Antenna, element_rows: int) -> BeamMatrix | GainTable:
+        """The beams that can be served, as the simulator's truth takes them."""
+        served = slice(self.served_beams)
+        if self.patterns is not None:
+            return self.patterns[served]
+        codes = self.phase_codes[served], self.gain_codes[served]
+        return BeamMatrix(antenna, *codes, element_rows, self.grid_shape[1])
 
     def digest(self) -> str:
         """Names the beams of all nodes by what they are, wherever they were read from."""

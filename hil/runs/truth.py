@@ -22,14 +22,15 @@ class TrueChannels:
     """Every node's noise-free channel through every beam that can be served."""
 
     def __init__(self, world: World, codebook: Codebook) -> None:
-        config, served = world.config, slice(codebook.served_beams)
+        config, last = world.config, None
         subcarriers = build_pilot(config).subcarriers
         self.drive = world.drive
         self._nodes = []
         for node in range(len(config.nodes)):
             radio, own = world.radio(node), node_codebook(config, node, codebook.of_node(node))
-            weights = own.weights_on(radio.antenna, served)
-            self._nodes.append(Truth(radio, weights, subcarriers, world.snr_scale))
+            if own is not last:
+                last, beams = own, own.served_matrix(radio.antenna, config.array.shape[1])
+            self._nodes.append(Truth(radio, beams, subcarriers, world.snr_scale))
         width = max(codebook.served_beams, config.elements, len(subcarriers))
         self.block_slots = max(BLOCK_VALUES // (len(config.nodes) * width), 8)
 

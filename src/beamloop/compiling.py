@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
 import scipy.linalg  # noqa: F401  Numba would load this BLAS later, after threads were limited.
+from numba.extending import register_jitable
 
 _EXACT = {"error_model": "numpy", "fastmath": False}
 _compile = partial(numba.njit, **_EXACT)

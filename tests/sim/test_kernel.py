@@ -9,6 +9,7 @@ from beamloop.hil.phy.codebook import build_codebook
 from beamloop.hil.phy.pilot import build_pilot
 from beamloop.hil.world.world import World
 from beamloop.sim.antenna import Antenna, ElementErrors
+from beamloop.sim.beam_matrix import BeamMatrix
 from beamloop.sim.mobility import Drive
 from beamloop.sim.radio import Radio, Receiver
 from beamloop.sim.scene import Paths
@@ -97,7 +98,8 @@ def test_samples_are_the_equations_rounded(overrides):
 
 def test_truth_is_the_same_channel_over_the_link_budget():
     bench = Bench()
-    truth = Truth(bench.radio, bench.weights, np.arange(64), bench.world.snr_scale)
+    beams = bench.codebook.served_matrix(bench.radio.antenna, 8)
+    truth = Truth(bench.radio, beams, np.arange(64), bench.world.snr_scale)
     channels, beam = truth.during(np.array([SLOT])), bench.strongest()
     expected = bench.channel(beam) * np.sqrt(1 / (10 ** ((-174 + 7 - 60) / 10) * 500e6))
     np.testing.assert_allclose(channels.through(np.array([beam]))[0], expected, rtol=1e-3)
@@ -118,7 +120,7 @@ def test_any_planar_array_steers_to_a_ray():
     radio = Radio(
         OneRay(), drive, 0, antenna, Receiver(1e6, None, 0, 2047), pilot.samples, 0, -32, 0
     )
-    truth = Truth(radio, antenna.weights(codes, np.full((1, 19), 127)), np.arange(64), 1e8)
+    truth = Truth(radio, BeamMatrix(antenna, codes, np.full((1, 19), 127)), np.arange(64), 1e8)
     assert truth.during(np.array([0])).snr()[0, 0] == pytest.approx(19, rel=1e-4)
 
 
