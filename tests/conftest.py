@@ -9,6 +9,27 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+LONGEST_FIRST = (
+    *("test_docs.py", "usrp/", "views/", "cli/", "test_wheel.py", "agents/", "studies/"),
+    *("lab/", "loop/", "beams/", "traces/"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker is left alone with a long file at the end."""
+
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return [*map(name.startswith, LONGEST_FIRST), True].index(True)
+
+    items.sort(key=place)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests of real time, leases and browsers mostly wait."""
+    return min(len(os.sched_getaffinity(0)) + 1, 4)
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -47,19 +47,8 @@ def hosts():
         ip("-n", names[0], "address", "add", "10.57.0.1/24", "dev", "lab")
         for number, name in enumerate(names[1:], 2):
             ip("netns", "add", name)
-            ip(
-                "-n",
-                names[0],
-                "link",
-                "add",
-                f"port{number}",
-                "type",
-                "veth",
-                "peer",
-                "cable",
-                "netns",
-                name,
-            )
+            cable = "type", "veth", "peer", "cable", "netns", name
+            ip("-n", names[0], "link", "add", f"port{number}", *cable)
             ip("-n", names[0], "link", "set", f"port{number}", "master", "lab", "up")
             ip("-n", name, "address", "add", f"10.57.0.{number}/24", "dev", "cable")
             ip("-n", name, "link", "set", "cable", "up")

@@ -6,8 +6,9 @@ from benchmarks.fault_simulation import simulate
 from benchmarks.virtual_lab import Host
 
 
-def test_200_seeds_of_faults_break_no_promise():
-    counts = sum(map(simulate, range(200)), Counter())
+def test_60_seeds_of_faults_break_no_promise():
+    """`python -m benchmarks.fault_simulation` runs thousands."""
+    counts = sum(map(simulate, range(60)), Counter())
     kinds = (
         "timeout",
         "fault",
