@@ -149,7 +149,8 @@ def _saved(
     axes.grid(alpha=0.3)
     axes.legend(loc="lower center")
     figure.savefig(picture, format="png")
-    set_aside(path)
+    for earlier in (path, path.with_suffix(".png")):
+        set_aside(earlier)
     write_atomically(path, "\n".join([*lines, ""]).encode())
     write_atomically(path.with_suffix(".png"), picture.getvalue())
     return path

@@ -8,7 +8,7 @@ from typing import Any
 from scipy.special import stdtrit
 
 from .cell import SCORES
-from .plan import POLICY, labelled
+from .plan import conditions, labelled
 
 CONFIDENCE = 0.95
 
@@ -42,9 +42,9 @@ def paired_differences(groups: Mapping[str, list[Result]]) -> list[Result]:
     """
     rivals: dict[str, list[tuple[str, list[float]]]] = {}
     for label, cells in groups.items():
-        settings = {key: value for key, value in cells[0]["vary"].items() if key != POLICY}
+        shared = labelled("", conditions(cells[0]["vary"]))
         if None not in (shortfalls := [cell["shortfall"] for cell in cells]):
-            rivals.setdefault(labelled("", settings), []).append((label, shortfalls))
+            rivals.setdefault(shared, []).append((label, shortfalls))
     differences = []
     for own in rivals.values():
         ranked = sorted(own, key=lambda entry: statistics.mean(entry[1]))

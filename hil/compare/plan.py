@@ -92,7 +92,7 @@ def plan_comparison(
     varied = {_key(key): list(values) for key, values in (vary or {}).items()}
     _check_request(names, seeds, varied)
     config = load_config(config, IN_ONE_PROCESS)
-    others = {key: values for key, values in varied.items() if key != POLICY}
+    others = conditions(varied)
     entries = _entries(config, names, varied.get(POLICY, []))
     if POLICY in varied or len({agent for agent, _ in entries}) < len(entries):
         varied[POLICY] = list(dict.fromkeys(policy or NO_POLICY for _, policy in entries))
@@ -120,15 +120,8 @@ def plan_comparison(
         policy: Path(INPUTS, content_digest(path), path.name) for policy, path in sources.items()
     }
     listed = (f"{agent}={copies[policy]}" if policy else agent for agent, policy in entries)
-    words = [
-        "beamloop",
-        "compare",
-        "config.toml",
-        "--agents",
-        ",".join(listed),
-        "--seeds",
-        f"{seeds}",
-    ]
+    words = ["beamloop", "compare", "config.toml", "--agents", ",".join(listed)]
+    words += ["--seeds", str(seeds)]
     config = load_config(config, {POLICY: None})
     for key, values_of_key in others.items():
         words += ["--vary", f"{key}={','.join(map(value_text, values_of_key))}"]
@@ -161,6 +154,11 @@ def labelled(name: str, values: Mapping[str, Any]) -> str:
     """Such as `dqn (scene.speed_kmh=40)`."""
     listed = ", ".join(f"{key}={value_text(value)}" for key, value in values.items())
     return f"{name} ({listed})" if listed else name
+
+
+def conditions(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The varied values that rivals have in common, which is all but the policy."""
+    return {key: value for key, value in values.items() if key != POLICY}
 
 
 def digest_of(config: Config) -> str:

@@ -31,7 +31,7 @@ def outcomes(
     tasks: Sequence[Task], jobs: int | None, scheduler: str | None, stop: threading.Event
 ) -> Generator[tuple[Cell, Outcome], None, None]:
     """Each cell as it ends, until `stop` is set. Closing the iterator lets the workers go."""
-    jobs = min(jobs or _cores(), len(tasks))
+    jobs = min(jobs or len(os.sched_getaffinity(0)), len(tasks))
     if not tasks or (jobs == 1 and not scheduler):
         for cell, out in tasks:
             if not stop.is_set():
@@ -46,12 +46,6 @@ def outcomes(
             with suppress(queue.Empty):
                 yield ended.get(timeout=POLL_S)
                 left -= 1
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @contextmanager

@@ -31,9 +31,13 @@ def within_reach(degrees: ArrayLike, origin_deg: Sequence[float]) -> NDArray[np.
     """[...]: whether each [..., 2] pair of degrees lies within REACH_M of the origin."""
     given = np.asarray(degrees, np.float64)
     metres = local_metres(np.clip(given, -180, 180), origin_deg)
-    # Seen from above, the far side of the globe would look near.
-    this_side = (abs((given - origin_deg + 180) % 360 - 180) <= (2, 90)).all(axis=-1)
-    return np.asarray(on_globe(given) & this_side & (np.linalg.norm(metres, axis=-1) <= REACH_M))
+    near = np.linalg.norm(metres, axis=-1) <= REACH_M
+    return np.asarray(on_globe(given) & on_this_side(given, origin_deg) & near)
+
+
+def on_this_side(degrees: NDArray[np.float64], origin_deg: Sequence[float]) -> NDArray[np.bool_]:
+    """[...]: false for the far side of the globe, which `local_metres` would put near."""
+    return np.asarray((abs((degrees - origin_deg + 180) % 360 - 180) <= (2, 90)).all(axis=-1))
 
 
 def _from_centre_m(latitude_deg: Any) -> tuple[Any, Any]:

@@ -17,6 +17,7 @@ from ..config.section import (
     NODE_NAME_PATTERN,
 )
 from ..errors import InputError
+from ..phy.scores import airtime
 from . import layout
 from .files import Damage, read_json, sealed, unsealed
 
@@ -78,6 +79,11 @@ class Layout(BaseModel):
     @property
     def served_beams(self) -> int:
         return self.grid_shape[0] * self.grid_shape[1]
+
+    @property
+    def sweep_airtime(self) -> float:
+        """The share of a slot that is left after probing every beam that can be served."""
+        return airtime(self.served_beams, self.probe_s / (self.slot_s or 1))
 
     def has_field(self, name: str) -> bool:
         """Whether its slots have one of the fields that only some runs have."""

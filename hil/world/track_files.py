@@ -78,11 +78,13 @@ def _read_table(path: Path, antenna_m: float, in_degrees: bool) -> Fixes:
         raise InputError(f"{path} is in metres; for these set scene.origin_m, not scene.origin_deg")
 
     is_clock = ":" in next(table.blocks([], [time])).texts[0, 0]
-    numbers = [*place, *[height] * (height is not None), *[time] * (not is_clock)]
-    texts = [*[time] * is_clock, *[track] * (track is not None)]
-    lines, read, cells = table.read(numbers, texts, limit=MAX_FIXES)  # type: ignore[arg-type]
+    coordinates = place if height is None else [*place, height]
+    numbers, texts = (coordinates, [time]) if is_clock else ([*coordinates, time], [])
+    if track is not None:
+        texts.append(track)
+    lines, read, cells = table.read(numbers, texts, limit=MAX_FIXES)
     values = np.full((len(lines), 4), antenna_m)
-    values[:, : 2 + (height is not None)] = read[:, : 2 + (height is not None)]
+    values[:, : len(coordinates)] = read[:, : len(coordinates)]
     if not is_clock:
         values[:, 3] = read[:, -1] / (1e3 if keys[time] in MILLISECONDS else 1)
     else:

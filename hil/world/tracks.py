@@ -8,10 +8,10 @@ import numpy as np
 
 from ...sim.mobility import Line
 from ..errors import InputError
-from ..files.globe import local_metres, on_globe
+from ..files.globe import REACH_M, local_metres, on_globe, on_this_side
 from .track_files import Fixes, read_fixes
 
-REACH_M, TOP_M = 1e5, 1e4
+TOP_M = 1e4
 TOP_SPEED_KMH = 2000.0
 LATEST_S = 1e11
 """A Unix time in seconds stays under this, and one in milliseconds is over it."""
@@ -55,11 +55,10 @@ def _read(
     if origin_deg is not None:
         if not on_globe(origin_deg):
             raise InputError(f"scene.origin_deg, {list(origin_deg)}, is no latitude and longitude")
-        refuse(~on_globe(values[:, 1::-1]), "scene.origin_deg is set, but this is not in degrees")
-        # Seen from above, the far side of the globe would look near.
-        away_deg = abs((values[:, 1::-1] - origin_deg + 180) % 360 - 180)
-        refuse((away_deg > (2, 90)).any(axis=1), f"this is over 100 km from {list(origin_deg)}")
-        values[:, :2] = local_metres(values[:, 1::-1], origin_deg)
+        degrees = values[:, 1::-1]
+        refuse(~on_globe(degrees), "scene.origin_deg is set, but this is not in degrees")
+        refuse(~on_this_side(degrees, origin_deg), f"this is over 100 km from {list(origin_deg)}")
+        values[:, :2] = local_metres(degrees, origin_deg)
     elif _seems_degrees(fixes):
         raise InputError(
             f"{path} seems to be in degrees; set scene.origin_deg to the latitude and longitude "

@@ -48,7 +48,7 @@ def test_the_history_reads_each_slot_once_in_flat_memory():
         starts.append(start)
         yield slots(start, start + 5_000)
 
-    starts, shape = [], SimpleNamespace(nodes=["a"], served_beams=8, probe_s=0.01, slot_s=1)
+    starts, shape = [], SimpleNamespace(nodes=["a"], served_beams=8, sweep_airtime=0.92)
     manifest = SimpleNamespace(learn_slots=0)
     history = History(
         SimpleNamespace(layout=shape, manifest=manifest, metric_names=(), blocks=blocks)

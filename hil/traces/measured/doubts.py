@@ -112,36 +112,37 @@ def check_columns(
 ) -> None:
     """Refuses `values`, [rows, columns], if a column behaves unlike a beam's power."""
     count, width = values.shape
-    low, high = np.full((2, width), np.inf), np.full((2, width), -np.inf)  # values, and steps
+    lows, highs = np.full((2, width), np.inf), np.full((2, width), -np.inf)
+    (low, least_step), (high, most_step) = lows, highs
     whole, winners = np.ones(width, bool), np.zeros(width, bool)
     last: NDArray[np.float64] = np.full((1, width), np.nan)
     with np.errstate(all="ignore"):
         for _, block in blocks(values):
             for kind, part in enumerate((block, np.diff(block, axis=0, prepend=last))):
-                low[kind] = np.fmin(low[kind], np.fmin.reduce(part))
-                high[kind] = np.fmax(high[kind], np.fmax.reduce(part))
+                lows[kind] = np.fmin(lows[kind], np.fmin.reduce(part))
+                highs[kind] = np.fmax(highs[kind], np.fmax.reduce(part))
             if whole.any():
                 whole &= (block == np.rint(block)).all(axis=0)
             if winners.sum() < 2:
                 winners[block.argmax(axis=1)] = True
             last = block[-1:]
-        span = high[0] - low[0]
-        steady = span < 2e-3 * abs(high[0])
-        usual_low, usual_high, usual_span = np.median([low[0], high[0], span], axis=1)
-        apart = (low[0] > usual_high + usual_span) | (high[0] < usual_low - usual_span)
+        span = high - low
+        steady = span < 2e-3 * abs(high)
+        usual_low, usual_high, usual_span = np.median([low, high, span], axis=1)
+        apart = (low > usual_high + usual_span) | (high < usual_low - usual_span)
     if width <= 3 and count > 1 and winners.sum() == 1 and (span > 0).any():
-        located = (steady[:2] & on_globe(low[0, :2])).all()
+        located = (steady[:2] & on_globe(low[:2])).all()
         raise InputError(
             f"{path}: one column is the largest in every row, so these look like "
             f"{'latitudes and longitudes' if located else 'other data'}, not sweeps. Positions go "
             f"with --position; if they are powers, give --columns {_ranges(columns)}"
         )
+    in_one_step = low == high - most_step
+    rises = (least_step >= 0) & (span > 0) & ~in_one_step
+    evenly = (count >= FEW_ROWS) & (most_step < 1.5 * least_step)
     signs = {
-        "rises as a time or a counter does": (low[1] >= 0)
-        & (span > 0)
-        & ((count >= MANY_ROWS) | (count >= FEW_ROWS) & (high[1] < 1.5 * low[1]))
-        & (low[0] != high[0] - high[1]),
-        "is never negative, unlike the others": (low[0] >= 0) & (usual_high < -10),
+        "rises as a time or a counter does": rises & (evenly | (count >= MANY_ROWS)),
+        "is never negative, unlike the others": (low >= 0) & (usual_high < -10),
         "hardly changes, and lies apart from the others": steady & apart & (count >= FEW_ROWS),
         "has only whole numbers, unlike the others": whole & (span > 0) & (count >= MANY_ROWS),
     }

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....sim.exact import Doubles
-from ...phy.scores import airtime
 from ...traces import layout
 from ...traces.reader import Trace
 from ...traces.summary import Summary
@@ -28,7 +27,6 @@ class History:
         self.slots = 0
         self.stretch_slots = FIRST_STRETCH_SLOTS
         self._sums: Doubles = np.zeros((2, len(CURVES) + layout.MAX_METRICS, MOST_STRETCHES))
-        self._sweep_airtime = airtime(shape.served_beams, shape.probe_s / (shape.slot_s or 1))
         self.summary = Summary(shape.nodes, shape.served_beams, SUMMARY_SLOTS)
         self.learned = False
         self.masked_slots = np.zeros(len(shape.nodes), np.int64)
@@ -67,7 +65,7 @@ class History:
             self._sums = np.concatenate([pairs, 0 * pairs], axis=-1)
             self.stretch_slots *= 2
         rate, genie = records["effective_rate"], records["genie_rate"]
-        rates = rate, records["fixed_rate"], genie * self._sweep_airtime
+        rates = rate, records["fixed_rate"], genie * self._trace.layout.sweep_airtime
         metrics = records["metrics"].T if "metrics" in (records.dtype.names or ()) else ()
         plain = rate, genie, records["training_loss"], *metrics
         ratios = [(genie - own, genie) for own in rates]

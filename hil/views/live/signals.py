@@ -39,7 +39,8 @@ class Signals:
         beams = [(n, int(now["served"][n])) for n in nodes if now["served"][n] >= 0]
         patterns = (
             self._line(node, AZIMUTHS_DEG, self._patterns.gain_db(node, beam))
-            for node, beam in beams * self.has_patterns
+            for node, beam in beams
+            if self.has_patterns
         )
         return {
             **self._street(now),

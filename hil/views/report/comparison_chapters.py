@@ -12,7 +12,7 @@ import tomli_w
 
 from ...compare.comparison import CELLS, RESULT, RUNS, read_result
 from ...compare.means import paired_differences
-from ...compare.plan import POLICY, labelled, value_text
+from ...compare.plan import conditions, labelled, value_text
 from ...config import load_config
 from ...config.kept import in_folder
 from ...errors import InputError
@@ -77,8 +77,7 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     groups = comparison["agents"]
     variants: dict[str, list[str]] = {}
     for label, group in groups.items():
-        settings = {key: value for key, value in group["vary"].items() if key != POLICY}
-        variants.setdefault(labelled(GENIE, settings), []).append(label)
+        variants.setdefault(labelled(GENIE, conditions(group["vary"])), []).append(label)
     # Agents are set against each other within a variant; a lone agent's variants, against its own.
     rivals = list(variants.values()) if len(variants) < len(groups) else [list(groups)]
     colours = {label: colour(number) for labels in rivals for number, label in enumerate(labels)}
@@ -102,7 +101,7 @@ def _parts(folder: Path, comparison: Record, runs: dict[str, list[Record]]) -> I
     further = Scores(list(entries.values()), "", "Further scores", tuple(FURTHER_SCORES))
     if further.columns:
         yield further
-    yield from (_against(key, groups, entries) for key in comparison["vary"] if key != POLICY)
+    yield from (_against(key, groups, entries) for key in conditions(comparison["vary"]))
 
     learn_slots = comparison["config"]["study"]["learn_slots"]
     pages = [page for labels in rivals for page in pages_of(labels, len(PALETTE))]
@@ -144,7 +143,7 @@ def _opening(comparison: Record, runs: dict[str, list[Record]]) -> Iterator[Part
         key: f"{key} is {' or '.join(map(value_text, own))}" for key, own in varied.items()
     }
     answers = {"Conditions": f"Simulated in lockstep: {'; '.join(settings.values())}."}
-    if differences and not comparison["vary"].keys() - {POLICY}:
+    if differences and not conditions(varied):
         pair = differences[0]
         gap, _, won = difference_text(pair)
         clear = "clearly" if pair["interval"] and pair["interval"][0] > 0 else "but not clearly"

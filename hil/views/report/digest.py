@@ -121,7 +121,6 @@ class Digest:
             for means, total, count in zip(self.metrics.values(), sums, counts, strict=True):
                 means[stretch] = total / count if count else np.nan
         self.summary, self.loss_counts = summary.result(), summary.loss_counts()
-        self.loop_us = self.summary["loop_us"]
 
     def _add(self, stretch: int, records: NDArray[Any]) -> None:
         for name, scores in self._contenders(records).items():
@@ -141,7 +140,7 @@ class Digest:
         genie["links"] = genie["top1"] = genie["within_1db"] = 1
         sweep = genie.copy()
         sweep["probes"] = shape.served_beams
-        sweep["effective_rate"] *= airtime(shape.served_beams, shape.probe_s / (shape.slot_s or 1))
+        sweep["effective_rate"] *= shape.sweep_airtime
         fixed = np.zeros_like(genie)
         fixed["effective_rate"] = records["fixed_rate"][known]
         if self._fixed_sample:

@@ -24,13 +24,9 @@ MARK_PLACES = 400
 
 
 def latency_plate(digests: Sequence[Digest], labels: Sequence[str]) -> Plate:
-    alone = len(digests) == 1
-    legend = [
-        f"{short(label)}: median {d.loop_us['p50']:,.0f}, p99 {d.loop_us['p99']:,.0f} µs"
-        if alone and d.loop_us["p50"]
-        else label
-        for d, label in zip(digests, labels, strict=True)
-    ]
+    alone, legend = len(digests) == 1, list(labels)
+    if alone and (loop_us := digests[0].summary["loop_us"])["p50"]:
+        legend = [f"{short(labels[0])}: median {loop_us['p50']:,.0f}, p99 {loop_us['p99']:,.0f} µs"]
     slots_us = {1e6 * d.trace.layout.slot_s for d in digests if d.trace.layout.slot_s}
     figure, (axes,) = canvas(1.5, left_in=0.75, legend=[*legend, "slot length"])
     used = np.flatnonzero(np.sum([digest.latency_counts for digest in digests], axis=0))

@@ -98,7 +98,8 @@ def _overview(digests: Sequence[Digest], labels: Sequence[str]) -> Iterator[Part
             fifths = {AGENT: (label, own), GENIE: (f"genie for {label}", INK)}
             for name, (whose, swatch) in fifths.items():
                 entry = digest.last_fifth[name].entry(f"{whose}, last fifth", swatch)
-                entries += [entry] * bool(entry.scores["slots"])
+                if entry.scores["slots"]:
+                    entries.append(entry)
         curves.append(Curve(label, own, digest.middles, agent.means() | digest.metrics))
     baselines, baseline_curves = _baselines(digests, labels)
     entries += baselines

@@ -74,12 +74,8 @@ class Interpreter:
         if kit.counted:
             self._pull(kit.counted)
             kit.let_time_pass()  # transfers go on during the flush, and then lose their count
-        kit.counted, kit.length, kit.by_preamble, kit.enabled = (
-            0,
-            int(length),
-            bool(by_preamble),
-            True,
-        )
+        kit.counted, kit.enabled = 0, True
+        kit.length, kit.by_preamble = int(length), bool(by_preamble)
         return DONE
 
     def _enable(self, flag: str) -> str:

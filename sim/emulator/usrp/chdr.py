@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 MANAGEMENT, STREAM_STATUS, STREAM_COMMAND, CONTROL, DATA, TIMED_DATA = 0, 1, 2, 4, 6, 7
 END_OF_BURST = 1 << 57
-WRITE, READ = 1, 2
+WRITE = 1
 _HAS_TIME, _IS_ACK = 1 << 30, 1 << 31
 
 Send = Callable[[int, bytes], None]

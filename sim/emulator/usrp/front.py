@@ -67,8 +67,7 @@ class Front:
     ) -> Words:
         """[count, 2] from the tick `start` on, in the top bits of each word."""
         aerial, size, lag = self._aerial, self._aerial.capture_samples, round(LAG_S * rate_hz)
-        signal, inverts = aerial.source(), False
-        offset_hz = 0.0
+        signal, inverts, offset_hz = aerial.source(), False, 0.0
         if signal:
             inverts = aerial.lo_hz > signal.carrier_hz
             offset_hz = signal.carrier_hz - (aerial.lo_hz + (-tuned_hz if inverts else tuned_hz))
