@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 NO_BEAM = -1
+RANKS = 5
+"""How much of a decision's ranking is scored."""
 
 Beams = NDArray[np.int16]
 Arrays = dict[str, NDArray[Any]]

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling import helper, kernel
-from .protocol import NO_BEAM, Beams
-
-RANKS = 5
+from .protocol import NO_BEAM, RANKS, Beams
 
 
 @helper

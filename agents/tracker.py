@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ..compiling import kernel
-from .protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
-from .ranking import RANKS, best_places
+from ..compiling import helper, kernel
+from .protocol import NO_BEAM, RANKS, Agent, Arrays, Beams, Decision, Measurement, Settings, Setup
+from .ranking import best_places
 
 # Of a budget, the probes left for a rival, a scan and sweeps.
 _SPARE_PROBES = 3
@@ -75,12 +75,11 @@ class SweepingTracker(Agent):
         return self.setup.on_every_node([0])
 
     def decide(self, measurement: Measurement) -> Decision:
-        first = measurement.round == 0
-        if first:
-            self.probed[:] = False
-            self._slots_since_sweep += 1
-        best = self.best.copy()
-        total, ranking = _take(measurement.beams, measurement.snr, self.last_snr, self.probed, best)
+        first, best = measurement.round == 0, self.best.copy()
+        self._slots_since_sweep += first
+        total, ranking = _take(
+            measurement.beams, measurement.snr, first, self.last_snr, self.probed, best
+        )
         if (budget := self.setup.probe_budget) is not None:
             self.spare_probes += budget * first - measurement.beams.shape[1]
         if first and self._wants_sweep(measurement, total):
@@ -96,7 +95,7 @@ class SweepingTracker(Agent):
         # A budget may be overdrawn by one sweep, which later slots pay back.
         if self.spare_probes < -self.setup.beams / 2 and self._heard.any():
             return False
-        period = self.settings.sweep_period
+        period, answered = self.settings.sweep_period, measurement.answered
         if total < self._low_snr:
             lowness = 1 - math.log(max(total, 1)) / math.log(max(self._low_snr, 2))
             period = min(period, period * (self._low_snr_period / period) ** lowness)
@@ -104,7 +103,7 @@ class SweepingTracker(Agent):
             measurement.new_pass
             or total < self._peak * self._drop
             or self._slots_since_sweep >= period
-            or (measurement.answered > self._heard).any()
+            or (answered is not self._heard and (answered > self._heard).any())
         )
 
     def state(self) -> Arrays:
@@ -178,17 +177,24 @@ class Tracker(SweepingTracker):
 def _take(
     beams: Beams,
     snr: NDArray[np.float32],
+    begins_slot: bool,
     last_snr: NDArray[np.float32],
     probed: NDArray[np.bool_],
     best: Beams,
 ) -> tuple[float, Beams]:
     """Note a round and move `best` to this slot's strongest probes: their summed SNR, and ranks."""
     total, ranking = 0.0, np.empty((len(beams), RANKS), np.int16)
+    in_slot = np.empty(last_snr.shape[1], np.float32)
     for node in range(len(beams)):
-        for column, beam in enumerate(beams[node]):
-            if beam != NO_BEAM:
-                last_snr[node, beam], probed[node, beam] = snr[node, column], True
-        best_places(np.where(probed[node], last_snr[node], -np.inf), ranking[node], -np.inf)
+        for beam in range(len(in_slot) if begins_slot else 0):
+            probed[node, beam] = False
+        for column, probe in enumerate(beams[node]):
+            if probe != NO_BEAM:
+                last_snr[node, probe], probed[node, probe] = snr[node, column], True
+        for beam in range(len(in_slot)):
+            snr_now = last_snr[node, beam]
+            in_slot[beam] = snr_now if probed[node, beam] else np.float32(-np.inf)
+        best_places(in_slot, ranking[node], -np.inf)
         if ranking[node, 0] != NO_BEAM:
             best[node] = ranking[node, 0]
             total += last_snr[node, best[node]]
@@ -207,34 +213,51 @@ def _next_probes(
     scanned: NDArray[Any],
 ) -> Beams:
     """Each best beam and its neighbours and, where paths compete, rivals and a stretch of scan."""
-    others = last_snr.copy()
-    rivals = 0
-    for node, beam in enumerate(best):
-        others[node, beam] = -1
-        for near in neighbours[node, beam]:
-            if near != NO_BEAM:
-                others[node, near] = -1
-        rivals = max(rivals, min(most_rivals, (others[node] > rival_snr).sum()))
+    others, rivals, near = np.empty(last_snr.shape[1], np.float32), 0, around.shape[2]
+    for node in range(len(best) if most_rivals else 0):
+        _without(last_snr[node], neighbours[node, best[node]], others)
+        others[best[node]], count = -1, 0
+        for beam in range(len(others)):
+            count += others[beam] > rival_snr
+        rivals = max(rivals, min(most_rivals, count))
     scan = most_rivals if rivals else 0
-    most = min(around.shape[2] + rivals + scan, len(order))
-    probes = np.full((len(best), most), NO_BEAM, np.int16)
-    for node, beam in enumerate(best):
-        wanted, own = list(around[node, beam]), last_snr[node].copy()
-        for near in wanted:
-            if near != NO_BEAM:
-                own[near] = -1
-        for _ in range(rivals):
-            wanted.append(np.int16(own.argmax()))
-            own[wanted[-1]] = -1
-        for step in range(scanned[0], scanned[0] + scan):
-            wanted.append(order[step % len(order)])
-        width = 0
-        for probe in wanted:
-            if probe != NO_BEAM and probe not in probes[node, :width]:
-                probes[node, width] = probe
-                width += 1
+    wanted = np.empty(near + rivals + scan, np.int16)
+    probes = np.empty((len(best), min(len(wanted), len(order))), np.int16)
+    for node in range(len(best)):
+        for place in range(near):
+            wanted[place] = around[node, best[node], place]
+        if rivals:
+            _without(last_snr[node], wanted[:near], others)
+            best_places(others, wanted[near : near + rivals], -1.0)
+        for step in range(scan):
+            wanted[near + rivals + step] = order[(scanned[0] + step) % len(order)]
+        _each_once(wanted, probes[node])
     scanned[0] = (scanned[0] + scan) % len(order)
     return probes
+
+
+@helper
+def _without(snr: NDArray[np.float32], beams: Beams, others: NDArray[np.float32]) -> None:
+    """Copy `snr` to `others`, with -1 for `beams`."""
+    for beam in range(len(snr)):
+        others[beam] = snr[beam]
+    for beam in beams:
+        if beam != NO_BEAM:
+            others[beam] = -1
+
+
+@helper
+def _each_once(wanted: Beams, row: Beams) -> None:
+    width = 0
+    for beam in wanted:
+        new = beam != NO_BEAM
+        for place in range(width):
+            new &= row[place] != beam
+        if new:
+            row[width] = beam
+            width += 1
+    for place in range(width, len(row)):
+        row[place] = NO_BEAM
 
 
 def rest_of_sweep(probed: NDArray[np.bool_]) -> Beams:

@@ -63,10 +63,12 @@ class BeamMatrix:
                 self._along[block] = weights(block)
 
     def gains(self, responses: Complex) -> Complex:
-        """[rays, beams], from `responses` [rows, rays, elements in a row] times `shared`."""
+        """[rows of beams, rays, beams in a row], in one row unless the beams factor.
+
+        `responses` [rows, rays, elements in a row] have been multiplied by `shared`.
+        """
         rows, rays, columns = responses.shape
         gains = responses.reshape(-1, columns) @ self._along.T
-        if self._across is None:
-            return gains
-        gains = self._across @ gains.reshape(rows, -1)
-        return gains.reshape(len(gains), rays, -1).swapaxes(0, 1).reshape(rays, -1)
+        if self._across is not None:
+            gains = self._across @ gains.reshape(rows, -1)
+        return gains.reshape(-1, rays, len(self._along))

@@ -45,3 +45,18 @@ def with_height(positions_m: NDArray[np.float64], height_m: float) -> NDArray[np
     places_m = np.full((len(positions_m), 3), height_m, np.float64)
     places_m[:, : positions_m.shape[1]] = positions_m
     return places_m
+
+
+class RecentScene:
+    """Keeps the last paths of a `Scene`: a node and the truth of its scores want the same ones."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self.sites_m = scene, scene.sites_m
+        self._recent: dict[tuple[int, bytes, bytes], Paths] = {}
+
+    def paths(self, node: int, slots: NDArray[np.int64], positions_m: NDArray[np.float64]) -> Paths:
+        key = node, slots.tobytes(), positions_m.tobytes()
+        if (paths := self._recent.pop(key, None)) is None:
+            paths = self._scene.paths(node, slots, positions_m)
+            self._recent = dict([*self._recent.items(), (key, paths)][-3 * len(self.sites_m) :])
+        return paths

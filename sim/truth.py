@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling import kernel
+from ..compiling import fast_kernel
 from .beam_matrix import BeamMatrix, Complex, as_complex
 from .exact import Doubles, Floats, f32, phasor, times
 from .patterns import GainTable
 from .radio import Radio
 
 
-@kernel
+@fast_kernel
 def _respond(rays: Doubles, elements: Floats, responses: Floats) -> None:
     """`elements` [4, rows, columns] is each one's place, then re and im of a factor.
 
@@ -28,6 +28,38 @@ def _respond(rays: Doubles, elements: Floats, responses: Floats) -> None:
                 responses[row, ray, n + n], responses[row, ray, n + n + one] = re, im
 
 
+@fast_kernel
+def _mean_power(
+    rays: Doubles, subcarriers: Doubles, gains: Floats, ramps: Floats, snr: Floats
+) -> None:
+    """Fill `ramps` and `snr` of `Channels`. Complex arrays come as pairs of floats.
+
+    The mean of |sum_p gain_p ramp_p|^2 needs only the overlap of each two paths' ramps.
+    """
+    one, columns, size = np.uint64(1), np.uint64(gains.shape[3] // 2), np.uint64(len(subcarriers))
+    planes = np.empty((rays.shape[1], 2, snr.shape[1]), np.float32)
+    for slot in range(len(rays)):
+        for p in range(rays.shape[1]):
+            ray_re, ray_im, delay = f32(rays[slot, p, 0]), f32(rays[slot, p, 1]), rays[slot, p, 2]
+            for k in range(size):
+                re, im = phasor(-delay * subcarriers[k])
+                ramps[slot, p, k + k], ramps[slot, p, k + k + one] = times(re, im, ray_re, ray_im)
+            for row in range(np.uint64(len(gains))):
+                for n in range(columns):
+                    planes[p, 0, row * columns + n] = gains[row, slot, p, n + n]
+                    planes[p, 1, row * columns + n] = gains[row, slot, p, n + n + one]
+            for q in range(p + 1):
+                sum_re = sum_im = f32(0)
+                for k in range(size):
+                    re, im = ramps[slot, q, k + k], -ramps[slot, q, k + k + one]
+                    re, im = times(ramps[slot, p, k + k], ramps[slot, p, k + k + one], re, im)
+                    sum_re, sum_im = sum_re + re, sum_im + im
+                share = f32((1 if p == q else 2) / size)
+                for b in range(snr.shape[1]):
+                    re, im = times(planes[p, 0, b], planes[p, 1, b], sum_re * share, sum_im * share)
+                    snr[slot, b] += re * planes[q, 0, b] + im * planes[q, 1, b]
+
+
 class Truth:
     """One node's channel through a set of beams, scaled so that |channel|^2 is an SNR.
 
@@ -41,7 +73,7 @@ class Truth:
         subcarriers: NDArray[Any],
         snr_scale: float,
     ) -> None:
-        self._radio, self._beams, self._subcarriers = radio, beams, subcarriers
+        self._radio, self._beams, self._subcarriers = radio, beams, subcarriers.astype(np.float64)
         self._scale = np.float32(np.sqrt(snr_scale))
         if isinstance(beams, BeamMatrix):
             factors = beams.shared.ravel() * as_complex(*radio.antenna.errors) * self._scale
@@ -58,24 +90,29 @@ class Truth:
             responses = np.empty((rows, rays[..., 0].size, columns), np.complex64)
             _respond(rays.reshape(-1, 5), self._elements, responses.view(np.float32))
             through_beams = self._beams.gains(responses)
-        ramps = as_complex(*phasor(-rays[..., 2:3] * self._subcarriers))
-        ramps *= as_complex(rays[..., 0:1], rays[..., 1:2])
-        return Channels(through_beams.reshape(*rays.shape[:2], -1), ramps)
+        gains = through_beams.reshape(-1, *rays.shape[:2], through_beams.shape[-1])
+        return Channels(rays, self._subcarriers, np.ascontiguousarray(gains, np.complex64))
 
 
 class Channels:
-    """Some slots' channels, kept per path, which is far smaller than per beam and subcarrier."""
+    """Some slots' channels, kept per path, which is far smaller than per beam and subcarrier.
 
-    def __init__(self, gains: NDArray[np.complex64], ramps: NDArray[np.complex64]) -> None:
-        self._gains = gains  # [slots, paths, beams]
-        self._ramps = ramps  # [slots, paths, subcarriers]
+    `gains` is [rows of beams, slots, paths, beams in a row].
+    """
+
+    def __init__(self, rays: Doubles, subcarriers: Doubles, gains: Complex) -> None:
+        self._gains = gains
+        self._ramps = np.empty((*rays.shape[:2], len(subcarriers)), np.complex64)
+        self._snr = np.zeros((len(rays), len(gains) * gains.shape[3]), np.float32)
+        _mean_power(rays, subcarriers, gains.view(f32), self._ramps.view(f32), self._snr)
+        np.maximum(self._snr, 0, out=self._snr)
 
     def snr(self) -> NDArray[np.float32]:
         """[slots, beams]: the mean over subcarriers."""
-        overlap = self._ramps.conj() @ self._ramps.mT / np.float32(self._ramps.shape[2])
-        return np.maximum(((overlap @ self._gains) * self._gains.conj()).real.sum(axis=1), 0)
+        return self._snr
 
     def through(self, beams: NDArray[Any]) -> NDArray[np.complex64]:
-        """[slots, subcarriers] through one beam per slot."""
-        gains = self._gains[np.arange(len(beams)), :, beams]
-        return (gains[:, None, :] @ self._ramps)[:, 0]
+        """[slots, ..., subcarriers] through `beams` [slots, ...]."""
+        rows, columns = np.divmod(beams.reshape(len(beams), -1), self._gains.shape[3])
+        gains = self._gains[rows, np.arange(len(beams))[:, None], :, columns]
+        return (gains @ self._ramps).reshape(*beams.shape, -1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...agents.protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement
 from ..traces.layout import REWARD, TRUTH
-from .decisions import Checker, Mistake, Probes, probes_of
+from .decisions import Checker, Mistake, Probes, one_each, probes_of
 from .nodes import Confirmation, Nodes
 from .pace import Lockstep
 from .passes import Passes
@@ -121,6 +121,11 @@ class Controller:
         self._rules, self._pace = rules, pace
 
     @property
+    def slot(self) -> int:
+        """The one at hand."""
+        return self._record.slot
+
+    @property
     def has_pending_beams(self) -> bool:
         """Whether a decision is still to take effect."""
         return bool(self._choices)
@@ -183,7 +188,7 @@ class Controller:
         if late <= 0:
             return
         self._record = present = self._new_slot(first.slot + late)
-        held = probes_of([[] if beam == NO_BEAM else [beam] for beam in self._commanded])
+        held = one_each(self._commanded)
         round_ = self._nodes.probe(present, held, REWARD)
         self._add(present, round_, held)
         served = [NO_BEAM if n in round_.silent else b for n, b in enumerate(self._commanded)]

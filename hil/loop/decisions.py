@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...agents.protocol import NO_BEAM, Beams, Decision
+from ...agents.protocol import NO_BEAM, RANKS, Beams, Decision
 from ..errors import RunError
-from ..phy.scores import RANKS
 from ..traces.layout import MAX_ROUNDS
 from .rules import Rules
 
@@ -27,6 +26,12 @@ def probes_of(lists: list[list[int]]) -> Probes:
     return Probes(np.array([[*o, *[NO_BEAM] * (width - len(o))] for o in lists], np.int16), lists)
 
 
+def one_each(beams: list[int]) -> Probes:
+    """A probe through each node's beam, unless that is `NO_BEAM`."""
+    lists = [[] if beam == NO_BEAM else [beam] for beam in beams]
+    return Probes(np.array(beams, np.int16)[:, None], lists)
+
+
 class Mistake(Exception):
     """What is wrong with a decision, before it is known whose it is."""
 
@@ -41,6 +46,8 @@ class Checker:
         self._rules, self._nodes = rules, len(rules.nodes)
         self._last: tuple[Any, Probes] | None = None
         self._probe_set = frozenset(rules.probe_set)
+        self._can_probe = frozenset(range(rules.all_beams)).issuperset
+        self._can_serve = frozenset(range(NO_BEAM, rules.served_beams)).issuperset
         self.free_steps = 0
         """The unscored opening steps, in which the probe set does not hold."""
 
@@ -78,10 +85,11 @@ class Checker:
                 f"{beams} beams"
             )
         lists = array.tolist()
-        for node, own in enumerate(lists):
+        for own in lists:
             while own and own[-1] == NO_BEAM:
                 own.pop()
-            if own and not (min(own) >= 0 and max(own) < beams):
+            if not self._can_probe(own):
+                node = lists.index(own)
                 raise self._no_such(node, "probe", own, beams, "; NO_BEAM only pads a row's end")
         self._last = key, Probes(np.array(array, np.int16, order="C"), lists)
         return self._last[1]
@@ -89,27 +97,32 @@ class Checker:
     def serve(self, given: Any) -> list[int]:
         array, beams = _whole_numbers(given, "serve"), self._rules.served_beams
         own = array.tolist()
-        if array.shape != (self._nodes,) or max(own) == NO_BEAM:
+        if array.shape != (self._nodes,) or own.count(NO_BEAM) == self._nodes:
             raise Mistake(
                 f"it chose to serve {own!r:.80}; give each of {self._nodes} nodes a beam, or "
                 "NO_BEAM to some"
             )
-        if min(own) < NO_BEAM or max(own) >= beams:
+        if not self._can_serve(own):
             node = next(n for n, beam in enumerate(own) if not NO_BEAM <= beam < beams)
             raise self._no_such(node, "serve", [own[node]], beams)
         return own
 
-    def ranking(self, given: Any) -> list[list[int]] | None:
+    def ranking(self, given: Any) -> NDArray[Any] | None:
         if given is None:
             return None
         array, beams = _whole_numbers(given, "rank"), self._rules.served_beams
         if array.ndim != 2 or len(array) != self._nodes or not array.size:
             raise Mistake(f"its ranking has the shape {array.shape}; give {self._nodes} rows")
-        lists = array[:, :RANKS].tolist()
-        for node, own in enumerate(lists):
-            if min(own) < NO_BEAM or max(own) >= beams:
-                raise self._no_such(node, "rank", [b for b in own if b != NO_BEAM], beams)
-        return lists
+        if array.shape[1] > RANKS:
+            array = array[:, :RANKS]
+        if not self._can_serve(array.ravel().tolist()):
+            node, own = next(
+                row for row in enumerate(array.tolist()) if not self._can_serve(row[1])
+            )
+            raise self._no_such(node, "rank", [b for b in own if b != NO_BEAM], beams)
+        if missing := RANKS - array.shape[1]:
+            return np.hstack([array.astype(np.int16), np.full((self._nodes, missing), NO_BEAM)])
+        return array
 
     def _no_such(self, node: int, verb: str, own: list[int], beams: int, note: str = "") -> Mistake:
         beam = next(beam for beam in own if not 0 <= beam < beams)

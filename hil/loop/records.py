@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...agents.protocol import NO_BEAM, Beams, Reward, SideInfo
+from ...compiling import kernel
 from ..phy.estimates import Estimates
 
 PROBES = 0
@@ -80,23 +81,35 @@ class SlotRecord:
     """The share on the new ones."""
     old: list[int] = field(init=False)
     """The beams served while waiting, or `NO_BEAM`."""
-    channel: Channels = field(init=False)
-    """[nodes, subcarriers], as measured through the served beams."""
-    old_channel: Channels = field(init=False)
+    channels: Channels = field(init=False)
+    """[2, nodes, subcarriers], as measured through the served beams and through the old ones."""
     reward: Reward = field(init=False)
 
     def asked(self) -> list[int]:
         """How many probes each node was asked for."""
-        return [len(own) + self.unanswered.count(node) for node, own in enumerate(self.probed)]
+        counts = list(map(len, self.probed))
+        for node in self.unanswered:
+            counts[node] += 1
+        return counts
 
-    def measured(self, beams: Sequence[int], kinds: Sequence[int], into: Channels) -> Channels:
-        """Put each node's last measurement of its beam, in rounds of `kinds`, `into` its row."""
+    def measured(self, beams: Beams, kinds: Sequence[int], into: Channels) -> None:
+        """Fill `into` [rows, nodes, subcarriers] with what rounds of `kinds` last measured
+        through `beams` [rows, nodes]. A beam that none measured is left as it is."""
         for round_ in self.rounds:
             if round_.kind in kinds:
-                for node, probed in enumerate(round_.beams.tolist()):
-                    if beams[node] != NO_BEAM and beams[node] in probed:
-                        into[node] = round_.estimates.channel[node, probed.index(beams[node])]
-        return into
+                take_measured(round_.beams, round_.estimates.channel, beams, into)
+
+
+@kernel
+def take_measured(probed: Beams, channel: Channels, beams: Beams, into: Channels) -> None:
+    """`SlotRecord.measured`, for one round's beams and their channels."""
+    for row in range(len(beams)):
+        for node in range(len(probed)):
+            for column in range(probed.shape[1] if beams[row, node] != NO_BEAM else 0):
+                if probed[node, column] == beams[row, node]:
+                    for k in range(into.shape[2]):
+                        into[row, node, k] = channel[node, column, k]
+                    break
 
 
 @dataclass(slots=True)
@@ -105,7 +118,7 @@ class Choice:
 
     beams: list[int]
     ranking: Any
-    """A copy of the agent's, which is checked off the control path, and is then lists."""
+    """A copy of the agent's, which is checked off the control path, and is then RANKS wide."""
     memo: Any
     step: int
     slot: int

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...agents.protocol import NO_BEAM, Arrays, Reward
-from ..phy.scores import RateFormula, airtime, joint_rate, link_rates
+from ..phy.scores import RateFormula, airtime, rates
 from ..traces.layout import REWARD
 from .records import PROBES, Channels, SlotRecord
 
@@ -21,13 +21,25 @@ def charge(record: SlotRecord, probe_cost: float) -> None:
 
     A node is charged for what it was asked, so one that fails saves no time.
     """
-    counts = zip(record.asked(), unprobed(record), strict=True)
-    record.probes = max(count + (beam != NO_BEAM) for count, beam in counts)
+    record.probes = 0
+    for count, beam, own in zip(record.asked(), record.commanded, record.probed, strict=True):
+        if (count := count + (beam != NO_BEAM and beam not in own)) > record.probes:
+            record.probes = count
     left = airtime(record.probes, probe_cost)
     record.waiting = min(record.waited, left)
     record.airtime = left - record.waiting
     if record.made:
         record.made.shares = record.waiting, record.airtime
+
+
+def _lost_nodes(record: SlotRecord, served: list[int]) -> list[int]:
+    """Those that missed a round, or did not confirm their beam."""
+    lost = []
+    for round_ in record.rounds:
+        lost += round_.silent
+    if served != record.commanded:
+        lost += [node for node, beam in enumerate(served) if beam != record.commanded[node]]
+    return lost
 
 
 class Ledger:
@@ -43,27 +55,24 @@ class Ledger:
 
         No capture is spent on an old beam: unless it was probed again, its last reward stands.
         """
-        shape = stand_in.rounds[0].estimates.channel.shape[::2]
-        record.channel = stand_in.measured(served, MEASURED, np.zeros(shape, np.complex64))
-        rate = old_rate = float(joint_rate(record.channel, self._formula))
-        lost = {node for round_ in record.rounds for node in round_.silent}
-        if served != record.commanded:
-            lost |= {node for node, beam in enumerate(served) if beam != record.commanded[node]}
-        record.old = [NO_BEAM if n in lost else beam for n, beam in enumerate(self._served)]
-        record.old_channel = record.channel
-        choice = record.choice
+        nodes, _, subcarriers = stand_in.rounds[0].estimates.channel.shape
+        record.channels = channels = np.zeros((2, nodes, subcarriers), np.complex64)
+        if self._channel is not None and not record.new_pass:
+            channels[1] = self._channel
+        record.old = self._served
+        if lost := _lost_nodes(record, served):
+            record.old = [NO_BEAM if n in lost else beam for n, beam in enumerate(self._served)]
+            channels[1, lost] = 0
+        beams = np.array((served, record.old), np.int16)
+        stand_in.measured(beams, MEASURED, channels)
+        self._served, self._channel = served, channels[0]
+        each, choice = rates(channels, self._formula), record.choice
+        rate, old_rate = each.item(0, nodes), each.item(1, nodes)
         waiting, share = (choice and choice.shares) or (record.waiting, record.airtime)
-        if record.old != served and (waiting or record.waiting):
-            known = np.zeros(shape, np.complex64)
-            if self._channel is not None and not record.new_pass:
-                np.copyto(known, self._channel, where=np.not_equal(record.old, NO_BEAM)[:, None])
-            record.old_channel = stand_in.measured(record.old, MEASURED, known)
-            old_rate = float(joint_rate(known, self._formula))
-        self._served, self._channel = served, record.channel
         slot, step = (choice.slot, choice.step) if choice else (record.slot, record.slot)
         record.reward = Reward(
-            slot, np.array(served, np.int16), link_rates(record.channel), rate,
-            rate * share + old_rate * waiting, choice and choice.memo, step=step,
+            slot, beams[0], each[0, :nodes], rate, rate * share + old_rate * waiting,
+            choice and choice.memo, None, step,
         )  # fmt: skip
 
     def state(self) -> Arrays:

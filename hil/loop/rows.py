@@ -1,6 +1,7 @@
 """Turns settled slots into the records of a run folder."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,20 @@ from ..traces import layout
 from .records import PROBES, SlotRecord
 from .rules import Rules
 
-AS_THEY_ARE = (
-    *("slot", "new_pass", "missed", "time_s", "policy_version", "training_loss"),
-    *("commanded", "probes", "waiting", "airtime"),
-)
+COLUMNS = {
+    **{name: name for name in ("slot", "new_pass", "missed", "time_s", "policy_version")},
+    **{name: name for name in ("training_loss", "commanded", "probes", "waiting", "airtime")},
+    "pass": "pass_number",
+    "gain_db": "gains_db",
+    "served": "reward.beams",
+    "reward_rate": "reward.rate",
+    "effective_reward": "reward.effective_rate",
+}
+"""Fields of a row, and where a `SlotRecord` has them."""
 
 
 def slot_rows(records: Sequence[SlotRecord], rules: Rules) -> NDArray[Any]:
-    """`layout.slot_dtype` rows, scored by what was measured through the served beams."""
+    """`layout.slot_dtype` rows, which are still to be scored."""
     nothing = [NO_BEAM] * len(rules.nodes)
     side = layout.SIDE_FIELDS if records and records[0].side else ()
     learns = bool(records) and records[0].metrics is not None
@@ -28,30 +35,32 @@ def slot_rows(records: Sequence[SlotRecord], rules: Rules) -> NDArray[Any]:
     rows = layout.blank(len(records), np.dtype(list(fields)))
     for name, *_ in side:
         rows[name] = [record.side[name] for record in records]
-    for name in AS_THEY_ARE:
-        rows[name] = [getattr(record, name) for record in records]
-    rows["pass"] = [record.pass_number for record in records]
+    for name, attribute in COLUMNS.items():
+        rows[name] = list(map(attrgetter(attribute), records))
     rows["loop_us"] = [record.loop_s * 1e6 for record in records]
-    rows["gain_db"] = [record.gains_db for record in records]
     rows["decided"] = [record.made.beams if record.made else nothing for record in records]
-    rows["served"] = [record.reward.beams for record in records]
-    rows["reward_rate"] = [record.reward.rate for record in records]
-    rows["effective_reward"] = [record.reward.effective_rate for record in records]
     rows["best"], rows["loss_db"] = NO_BEAM, 0
-    rows["rounds"] = [sum(r.kind == PROBES for r in record.rounds) for record in records]
+    rounds = [0] * len(records)
     for row, record in enumerate(records):
         for number, round_ in enumerate(record.rounds):
+            rounds[row] += round_.kind == PROBES
             for node in round_.silent:
                 rows["silent_rounds"][row, node] |= np.uint64(1 << number)
-    new, old = measured_channels(records, rules)
-    score_delivery(rows, new, old, rules.formula)
+    rows["rounds"] = rounds
     return rows
+
+
+def score_as_measured(rows: NDArray[Any], records: Sequence[SlotRecord], rules: Rules) -> None:
+    """Fill in the rates of `slot_rows(records)` from the captures through the served beams."""
+    if records:
+        new, old = measured_channels(records, rules)
+        score_delivery(rows, new, old, rules.formula)
 
 
 def measured_channels(records: Sequence[SlotRecord], rules: Rules) -> NDArray[np.complex64]:
     """[2, slots, nodes, subcarriers]: through the new and the old beams. Noise counts as zero."""
-    channels = np.array([[r.channel for r in records], [r.old_channel for r in records]])
-    return estimates.without_noise(channels, rules.detection_snr)
+    channels = np.array([record.channels for record in records])
+    return estimates.without_noise(channels, rules.detection_snr).swapaxes(0, 1)
 
 
 def capture_rows(

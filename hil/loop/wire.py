@@ -10,7 +10,7 @@ from ...agents import NO_BEAM
 from ..config import Config
 from ..traces.layout import REWARD
 from .clock import Clock
-from .decisions import Probes, probes_of
+from .decisions import Probes, one_each
 from .fleet import Fleet
 from .messages import COMMAND, COMMAND_FIELDS, NONE, capture_bytes
 from .nodes import Confirmation
@@ -55,8 +55,7 @@ class WireNodes:
         served = [b if reply else NO_BEAM for b, reply in zip(commanded, replies, strict=True)]
         if max(map(min, served, unprobed)) == NO_BEAM:
             return served, None
-        probes = probes_of([[] if beam == NO_BEAM else [beam] for beam in unprobed])
-        return served, self._cut(replies, probes, REWARD, at_end=True)
+        return served, self._cut(replies, one_each(unprobed), REWARD, at_end=True)
 
     def _send(
         self,
@@ -111,11 +110,12 @@ class WireNodes:
                 samples.append(bytes(sample_bytes * missing))
                 times.append(bytes(8 * missing))
         array: Any = np.ndarray
+        join = bytearray().join
         return Round(
             kind,
             silent,
             beams,
-            array((nodes, width), np.uint16, b"".join(peaks)),
-            array((nodes, width, self._samples, 2), np.int16, b"".join(samples)),
-            array((nodes, width), np.float64, b"".join(times)) if timed else None,
+            array((nodes, width), np.uint16, join(peaks)),
+            array((nodes, width, self._samples, 2), np.int16, join(samples)),
+            array((nodes, width), np.float64, join(times)) if timed else None,
         )

@@ -16,7 +16,7 @@ from ..loop.decisions import Checker, Mistake, Probes
 from ..loop.nodes import Confirmation
 from ..loop.pace import Lockstep
 from ..loop.records import PROBES, Round, SlotRecord, no_position
-from ..loop.rows import slot_rows
+from ..loop.rows import score_as_measured, slot_rows
 from ..phy.estimates import Estimates
 from ..runs.learning import Learning
 from ..runs.roster import agent_name
@@ -176,4 +176,5 @@ class Player:
             return table.channels(places[..., 0])
 
         rows = slot_rows(self._settled, self._rules)
+        score_as_measured(rows, self._settled, self._rules)
         self.summary.add(self._scorer.scored(rows, self._settled, snr, through))

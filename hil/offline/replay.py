@@ -195,8 +195,6 @@ class _Playback(Lockstep):
                 raise _Differs(record.slot, what)
             round_.peaks[node, : len(own)] = captures["peak"][own]
             round_.samples[node, : len(own)] = samples[own]
-        # Read-only like the wire's, which is another type to Numba.
-        round_.peaks.flags.writeable = round_.samples.flags.writeable = False
         return round_
 
 

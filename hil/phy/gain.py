@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...compiling import helper
 from ..config import Config
 
 STEP_DB = 6
@@ -16,6 +17,7 @@ def next_gain_db(config: Config, gain_db: int, peak: int, noise_power: float) ->
     return min(max(gain_db + gain_step_db(peak / config.full_scale, noise_power), lowest), highest)
 
 
+@helper
 def gain_step_db(peak_share: Any, noise_power: Any) -> Any:
     """Up, down or none, for numbers or arrays. `peak_share` is of the converter's full scale.
 

@@ -1,10 +1,13 @@
 """Rates, and the scores that compare served beams with the best ones."""
 
-from collections.abc import Sequence
+import math
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...agents.protocol import RANKS
+from ...compiling import helper, kernel
 
 RateFormula = Literal["matched", "printed"]
 
@@ -13,8 +16,8 @@ COUNTED_WITHIN = 10 ** (-10 / 10)
 WITHIN_1DB = 10 ** (-1 / 10)
 WORST_LOSS_DB = 100.0
 """What a link that is not served counts as."""
-RANKS, NOT_IN_RANKS = 5, 255
-"""How much of a decision's ranking is scored, and the rank of a beam that is not in that."""
+NOT_IN_RANKS = 255
+"""The rank of a beam that is not among a ranking's first RANKS."""
 
 SLOT_SCORES = np.dtype(
     [
@@ -32,19 +35,25 @@ SLOT_SCORES = np.dtype(
 )
 
 
+def rates(channel: NDArray[Any], formula: RateFormula) -> NDArray[np.float32]:
+    """[rows, nodes + 1] in bit/s/Hz: each link's rate alone, and then their joint rate.
+
+    `channel` is [rows, nodes, subcarriers], and |channel|^2 is an SNR. A link alone has
+    mean_k log2(1 + |h[k]|^2). Together they have mean_k log2(1 + sum_n |h[n, k]|^2) if `matched`,
+    and mean_k log2(1 + |sum_n h[n, k]|^2) if `printed`.
+    """
+    return _rates(np.ascontiguousarray(channel, np.complex64), formula == "printed")
+
+
 def link_rates(channel: NDArray[Any]) -> NDArray[np.float32]:
-    """mean_k log2(1 + |h[k]|^2) in bit/s/Hz, for `channel` [..., subcarriers]."""
-    return _mean_rate(_power(channel))
+    """Of `rates`, for `channel` [..., subcarriers]."""
+    return joint_rate(channel[..., None, :], "matched")
 
 
 def joint_rate(channel: NDArray[Any], formula: RateFormula) -> NDArray[np.float32]:
-    """The rate of `channel` [..., nodes, subcarriers], where |channel|^2 is an SNR, in bit/s/Hz.
-
-    `matched`: mean_k log2(1 + sum_n |h[n, k]|^2). `printed`: mean_k log2(1 + |sum_n h[n, k]|^2).
-    """
-    if formula == "printed":
-        return link_rates(channel.sum(axis=-2))
-    return _mean_rate(_power(channel).sum(axis=-2))
+    """Of `rates`, for `channel` [..., nodes, subcarriers]."""
+    joint = rates(channel.reshape(-1, *channel.shape[-2:]), formula)[:, -1]
+    return joint.reshape(channel.shape[:-2])
 
 
 def airtime(probes: int, probe_cost: float) -> float:
@@ -60,12 +69,12 @@ def score_delivery(
     `new` and `old` are [slots, nodes, subcarriers]: the channels through the beams served after
     the decision and while waiting for it. They are zero where a link was not served.
     """
-    rows["rate"] = joint_rate(new, formula)
-    rows["effective_rate"] = rows["rate"] * rows["airtime"]
-    rows["link_rate"] = link_rates(new) * rows["airtime"][:, None]
+    each = rates(new, formula)
+    rows["rate"] = each[:, -1]
+    each *= rows["airtime"][:, None]
     if rows["waiting"].any():
-        rows["effective_rate"] += joint_rate(old, formula) * rows["waiting"]
-        rows["link_rate"] += link_rates(old) * rows["waiting"][:, None]
+        each += rates(old, formula) * rows["waiting"][:, None]
+    rows["link_rate"], rows["effective_rate"] = each[:, :-1], each[:, -1]
 
 
 def score_against_truth(
@@ -80,8 +89,8 @@ def score_against_truth(
     The SNRs are [slots, nodes], and `best_channel` is [slots, nodes, subcarriers]. `got_snr` is
     zero for a link that was not served. The genie keeps that link, so it can only lower a score.
     """
-    rows["genie_rate"] = joint_rate(best_channel, formula)
-    rows["link_genie_rate"] = link_rates(best_channel)
+    each = rates(best_channel, formula)
+    rows["link_genie_rate"], rows["genie_rate"] = each[:, :-1], each[:, -1]
     counted = (best_snr > 0) & (best_snr >= COUNTED_WITHIN * best_snr.max(axis=1, keepdims=True))
     share = np.divide(got_snr, best_snr, out=np.ones(best_snr.shape), where=counted, dtype=float)
     loss_db = 10 * np.log10(1 / np.clip(share, 10 ** (-WORST_LOSS_DB / 10), 1))
@@ -91,23 +100,16 @@ def score_against_truth(
     rows["loss_db"], rows["link_loss_db"] = loss_db.sum(axis=1), np.where(counted, loss_db, np.nan)
 
 
-def best_ranks(rankings: Sequence[list[list[int]] | None], rows: NDArray[Any]) -> NDArray[np.uint8]:
-    """[slots, nodes]: the place of the best beam in each slot's ranking, from 1; 0 without one.
+def best_ranks(rankings: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """[slots, nodes]: the place of the best beam in `rankings` [slots, nodes, RANKS], from 1.
 
     The served beam takes the first place, so that the first k places never hold k + 1 beams.
     """
-    ranks = np.zeros(rows["best"].shape, np.uint8)
-    best, served = rows["best"].tolist(), rows["served"].tolist()
-    for slot, ranking in enumerate(rankings):
-        if ranking:
-            links = zip(ranking, best[slot], served[slot], strict=True)
-            ranks[slot] = [_rank(*link) for link in links]
-    return ranks
-
-
-def _rank(ranking: list[int], best: int, served: int) -> int:
-    places = [served, *(beam for beam in ranking if beam != served)][:RANKS]
-    return places.index(best) + 1 if min(best, served) >= 0 and best in places else NOT_IN_RANKS
+    best, served = rows["best"], rows["served"]
+    places = 1 + (rankings != served[..., None]).cumsum(axis=2)
+    ranks = np.where(rankings == best[..., None], places, NOT_IN_RANKS).min(axis=2)
+    ranks[best == served] = 1
+    return np.where((ranks > RANKS) | (best < 0) | (served < 0), NOT_IN_RANKS, ranks)
 
 
 class ScoreTotals:
@@ -146,9 +148,34 @@ def ratio(total: float, count: float) -> float | None:
     return float(total / count) if count and np.isfinite(total / count) else None
 
 
-def _power(channel: NDArray[Any]) -> NDArray[Any]:
-    return np.square(np.abs(channel))
+@kernel
+def _rates(channel: NDArray[np.complex64], printed: bool) -> NDArray[np.float32]:
+    rows, nodes, subcarriers = channel.shape
+    result = np.empty((rows, nodes + 1), np.float32)
+    room = np.empty((4, subcarriers), np.float32)
+    for row in range(rows):
+        for k in range(subcarriers):
+            room[1, k] = room[2, k] = room[3, k] = 0
+        for node in range(nodes):
+            for k in range(subcarriers):
+                re, im = channel[row, node, k].real, channel[row, node, k].imag
+                room[0, k] = re * re + im * im
+                room[1, k] += room[0, k]
+                room[2, k] += re
+                room[3, k] += im
+            result[row, node] = _mean_rate(room, 0)
+        for k in range(subcarriers if printed else 0):
+            room[1, k] = room[2, k] * room[2, k] + room[3, k] * room[3, k]
+        result[row, nodes] = _mean_rate(room, 1)
+    return result
 
 
-def _mean_rate(snr: NDArray[Any]) -> NDArray[np.float32]:
-    return np.log2(1 + snr).sum(axis=-1) / snr.shape[-1]
+@helper
+def _mean_rate(snr: NDArray[np.float32], row: int) -> float:
+    """A logarithm is slow, so one is taken of as long a product as a double can hold."""
+    bits, product = 0.0, 1.0
+    for k in range(snr.shape[1]):
+        product *= 1.0 + snr[row, k]
+        if product > 1e250:
+            bits, product = bits + math.log2(product), 1.0
+    return (bits + math.log2(product)) / snr.shape[1]

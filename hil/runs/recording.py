@@ -11,7 +11,7 @@ from ..config import Config
 from ..errors import RunError
 from ..loop.background import Background
 from ..loop.records import SlotRecord
-from ..loop.rows import capture_rows, slot_rows
+from ..loop.rows import capture_rows, score_as_measured, slot_rows
 from ..loop.rules import Rules
 from ..traces.events import Event, Report
 from ..traces.layout import MAX_METRICS
@@ -116,6 +116,7 @@ class Recording:
     def _commit(self, records: list[SlotRecord]) -> None:
         rows = slot_rows(records, self._rules)
         unscored = int((rows["slot"] < self._first_scored).sum())
+        score_as_measured(rows[:unscored], records[:unscored], self._rules)
         self._scorer.score(rows[unscored:], records[unscored:])
         if self._queue and self._earlier:
             rows["restarted"] = rows["slot"] == len(self._earlier)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...agents import NO_BEAM
 from ...sim.truth import Channels
 from ..loop.records import PROBES, SlotRecord
-from ..loop.rows import measured_channels
+from ..loop.rows import measured_channels, score_as_measured
 from ..loop.rules import Rules
 from ..phy.estimates import without_noise
 from ..phy.scores import airtime, best_ranks, joint_rate, score_against_truth, score_delivery
@@ -25,7 +25,7 @@ Through = Callable[[NDArray[Any]], NDArray[np.complex64]]
 
 class Scorer(Protocol):
     def score(self, rows: NDArray[Any], records: Sequence[SlotRecord]) -> None:
-        """Fill in the truth of `slot_rows(records)`. Slots come in their order."""
+        """Fill in the rates and the truth of `slot_rows(records)`. Slots come in their order."""
         ...
 
 
@@ -68,28 +68,31 @@ class SimulatedScorer:
     ) -> None:
         own, formula = rows["slot"] - start, self._rules.formula
 
-        def through(beams: NDArray[Any]) -> NDArray[np.complex64]:
-            padded = np.zeros(block_snr.shape[:2], np.intp)
-            padded[own] = beams
-            each = [node.through(padded[:, n])[own] for n, node in enumerate(channels)]
-            return np.stack(each, axis=1) * (beams != NO_BEAM)[..., None]
+        def through(*beams: Any) -> NDArray[np.complex64]:
+            """[lists, slots, nodes, subcarriers], for lists of beams [slots, nodes]."""
+            chosen = np.stack(np.broadcast_arrays(*beams), axis=2)
+            padded = np.zeros((len(block_snr), *chosen.shape[1:]), np.intp)
+            padded[own] = chosen
+            each = np.empty((len(beams), len(rows), *records[0].channels.shape[1:]), np.complex64)
+            for node, truth in enumerate(channels):
+                each[:, :, node] = truth.through(padded[:, node])[own].swapaxes(0, 1)
+            each[np.moveaxis(chosen, 2, 0) == NO_BEAM] = 0
+            return each
 
         snr, served = block_snr[own], rows["served"]
         rows["best"] = best = snr.argmax(axis=2)
-        new = old = through(served)
-        if rows["waiting"].any():
-            old = through(np.array([record.old for record in records]))
+        yardstick = () if self._fixed_beams is None else (self._fixed_beams,)
+        new, old, genie, *fixed = through(served, [r.old for r in records], best, *yardstick)
         score_delivery(rows, new, old, formula)
         if formula == "printed" and (served != rows["commanded"]).any():
             # Amplitudes can cancel, so losing a link could raise the rate.
-            as_commanded = joint_rate(through(rows["commanded"]), formula)
+            as_commanded = joint_rate(through(rows["commanded"])[0], formula)
             most = as_commanded * (rows["airtime"] + rows["waiting"])
             np.minimum(rows["effective_rate"], most, out=rows["effective_rate"])
-        score_against_truth(rows, _snr_at(snr, served), snr.max(axis=2), through(best), formula)
-        rows["best_rank"] = best_ranks(_rankings(records), rows)
-        if self._fixed_beams is not None:
-            fixed = joint_rate(through(np.broadcast_to(self._fixed_beams, served.shape)), formula)
-            rows["fixed_rate"] = fixed * airtime(1, self._rules.probe_cost)
+        score_against_truth(rows, _snr_at(snr, served), _snr_at(snr, best), genie, formula)
+        _score_rankings(rows, records)
+        if fixed:
+            rows["fixed_rate"] = joint_rate(fixed[0], formula) * airtime(1, self._rules.probe_cost)
 
 
 class SweepScorer:
@@ -104,6 +107,7 @@ class SweepScorer:
         self._last_best: NDArray[np.complex64] | None = None
 
     def score(self, rows: NDArray[Any], records: Sequence[SlotRecord]) -> None:
+        score_as_measured(rows, records, self._rules)
         if not self._sweep_every:
             return
         due = np.flatnonzero(rows["slot"] % self._sweep_every == 0)
@@ -116,9 +120,9 @@ class SweepScorer:
                 own[nodes, round_.beams[nodes, places]] = round_.estimates.snr[nodes, places]
 
         def through(beams: NDArray[Any]) -> NDArray[np.complex64]:
-            channels = np.zeros((len(swept), *swept[0].channel.shape), np.complex64)
-            for record, own, into in zip(swept, beams.tolist(), channels, strict=True):
-                record.measured(own, (PROBES, TRUTH), into)
+            channels = np.zeros((len(swept), *swept[0].channels.shape[1:]), np.complex64)
+            for record, own, into in zip(swept, beams.astype(np.int16), channels, strict=True):
+                record.measured(own[None], (PROBES, TRUTH), into[None])
             return channels
 
         rows[due] = self.scored(rows[due], swept, snr, through)
@@ -147,7 +151,7 @@ class SweepScorer:
         part, best_snr = rows[known], np.where(heard, top_snr, kept_snr)[known]
         score_delivery(part, channels[0, known], channels[1, known], rules.formula)
         score_against_truth(part, got_snr[known], best_snr, best_channel[known], rules.formula)
-        part["best_rank"] = best_ranks(_rankings([records[index] for index in known]), part)
+        _score_rankings(part, [records[index] for index in known])
         rows[known] = part
         return rows
 
@@ -168,5 +172,8 @@ def _power(channels: NDArray[np.complex64]) -> NDArray[np.float32]:
     return np.square(np.abs(channels)).mean(axis=-1)
 
 
-def _rankings(records: Sequence[SlotRecord]) -> list[list[list[int]] | None]:
-    return [record.choice.ranking if record.choice else None for record in records]
+def _score_rankings(rows: NDArray[Any], records: Sequence[SlotRecord]) -> None:
+    rankings = [record.choice and record.choice.ranking for record in records]
+    if ranked := [row for row, ranking in enumerate(rankings) if ranking is not None]:
+        given = np.array([rankings[row] for row in ranked], np.int16)
+        rows["best_rank"][ranked] = best_ranks(given, rows[ranked])

@@ -18,6 +18,7 @@ from ..errors import InputError, Interrupted, RunError, in_words, no_exit
 from ..launch.signals import briefly, if_frozen, if_stuck, unhurried
 from ..loop.background import undisturbed
 from ..loop.records import SlotRecord
+from ..phy.codebook import Codebook
 from ..traces.events import Event, Report, ignore
 from ..traces.inputs import on_recorded_inputs
 from ..traces.manifest import read_manifest
@@ -48,6 +49,7 @@ def run(
     progress: Progress | None = None,
     stop: threading.Event | None = None,
     concluded: Callable[[dict[str, Any]], None] = lambda _: None,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Run `config`, record it in the new folder `out` if one is given, and return the summary.
 
@@ -55,6 +57,7 @@ def run(
     Without `launch`, the nodes are started by someone else. With `resume`, the run goes on from
     what `out` holds, if anything. Setting `stop` ends the run early. `concluded` gets the summary
     before the nodes are ended, and also if a signal ends a command whose agent is stuck.
+    `meanwhile` is called while the nodes start.
     """
     stop, out = stop or threading.Event(), Path(out) if out else None
     kind = checked_agent(config)[0]
@@ -77,7 +80,11 @@ def run(
         folder = RunFolder(out, config, scored, resume, stack) if out else None
         score_slot = first if study else None
         policy = folder.start_policy if folder else config.run.policy
-        warm = partial(warm_up, config, policy)
+
+        def warm(codebook: Codebook) -> None:
+            warm_up(config, policy, codebook)
+            meanwhile()
+
         testbed = stack.enter_context(open_testbed(config, journal, stop, launch, score_slot, warm))
         return _Session(testbed, folder, policy, scored, study, journal, progress).run(
             stop, concluded
@@ -181,11 +188,11 @@ class _Session:
         except Interrupted:
             pass
         except Exception as error:
-            self._journal.note(Event("failed", in_words(error), self._testbed.fleet.slot))
+            self._journal.note(Event("failed", in_words(error), self._controller.slot))
             raise
         finally:
             if stop.is_set():
-                self._journal(Event("interrupted", "stopped on request", self._testbed.fleet.slot))
+                self._journal(Event("interrupted", "stopped on request", self._controller.slot))
             summary = self._conclude(between_slots)
         if self._learning.failure:
             raise RunError(f"the run is complete, but {self._learning.failure}")

@@ -13,7 +13,7 @@ from pathlib import Path
 from ...agents import Setup
 from ..config import Config, dump_config, load_config
 from ..devices.backends import open_front_end
-from ..devices.protocol import DeviceInfo
+from ..devices.protocol import DeviceInfo, FrontEnd
 from ..errors import InputError, Interrupted
 from ..launch.children import Children, child_error
 from ..launch.lab import lab_services
@@ -25,11 +25,13 @@ from ..loop.controller import Controller
 from ..loop.fleet import Fleet
 from ..loop.messages import Terms, largest_reply_bytes
 from ..loop.node import Node
+from ..loop.nodes import Nodes
 from ..loop.pace import Lockstep, RealTime
 from ..loop.passes import LabPasses, Passes, ScenePasses
 from ..loop.receivers import Receivers
 from ..loop.records import Locate, SlotRecord
 from ..loop.rules import Rules
+from ..loop.simulated import SimulatedNodes
 from ..loop.transport import DirectHub, Hub
 from ..loop.wire import WireNodes
 from ..phy.codebook import Codebook, build_codebook
@@ -54,6 +56,8 @@ class Testbed:
     fleet: Fleet
     devices: list[DeviceInfo]
     locate: Locate
+    front_ends: list[FrontEnd]
+    """Those that are open in this process."""
 
     @cached_property
     def probe_s(self) -> float:
@@ -79,8 +83,10 @@ class Testbed:
     ) -> Controller:
         """A slot machine on these nodes. It calls `on_slot` with each finished slot."""
         config, rules, clock = self.config, self.rules, WallClock()
-        nodes = WireNodes(config, self.fleet, clock, self.probe_s)
         on_radios = config.backend.has_radios
+        nodes: Nodes = WireNodes(config, self.fleet, clock, self.probe_s)
+        if self.front_ends and not on_radios:
+            nodes = SimulatedNodes(self.front_ends, config.capture_samples)
         pace = RealTime(rules, clock, on_radios) if config.realtime else Lockstep(rules)
         return Controller(
             rules, nodes, Receivers(config), pace, self.passes, on_slot, agent, self.locate
@@ -126,6 +132,7 @@ def open_testbed(
         report(Event("scene", remark))
     host: subprocess.Popen[bytes] | None = None
     hub: Hub
+    front_ends: list[FrontEnd] = []
     lease = Lease()
 
     def watch() -> None:
@@ -146,7 +153,13 @@ def open_testbed(
         elif config.run.transport == "direct":
             served = stack.enter_context(lab_services(config, report, lease=lease))
             with lease.held():
-                hub = DirectHub(list(_direct_nodes(served, codebook, world, stack)), WallClock())
+                for index in range(len(config.nodes)):
+                    front_end = open_front_end(served, index, codebook, world)
+                    front_ends.append(stack.enter_context(closing(front_end)))
+                nodes = [
+                    Node(served, n, codebook, f, WallClock()) for n, f in enumerate(front_ends)
+                ]
+                hub = DirectHub(nodes, WallClock())
         else:
             local = load_config(config, {"loop.endpoint": "tcp://127.0.0.1:0", "loop.keys": None})
             hub = router = stack.enter_context(sockets.listen(local, largest_bytes, report))
@@ -158,7 +171,7 @@ def open_testbed(
         meanwhile(codebook)
         terms = Terms.of(config, codebook)
         fleet = Fleet(config, terms, hub, WallClock(), secrets.randbits(64), report, watch)
-        testbed = Testbed(config, codebook, world, fleet, fleet.join(), locate)
+        testbed = Testbed(config, codebook, world, fleet, fleet.join(), locate, front_ends)
         if isinstance(testbed.passes, LabPasses):
             stack.enter_context(operator_marks(testbed.passes.mark))
         yield testbed
@@ -176,11 +189,3 @@ def _launch_nodes(config: Config, stack: ExitStack) -> subprocess.Popen[bytes]:
     names = [f"--name={node.name}" for node in config.nodes]
     children = stack.enter_context(Children())
     return children.start(["node", str(path), *names], stdout=subprocess.PIPE)
-
-
-def _direct_nodes(
-    config: Config, codebook: Codebook, world: World | None, stack: ExitStack
-) -> Iterator[Node]:
-    for index in range(len(config.nodes)):
-        front_end = stack.enter_context(closing(open_front_end(config, index, codebook, world)))
-        yield Node(config, index, codebook, front_end, WallClock())

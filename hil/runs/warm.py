@@ -8,8 +8,11 @@ from ...agents import NO_BEAM, Measurement
 from ...agents.protocol import position_fix
 from ...agents.registry import BUILT_IN
 from ..config import Config
+from ..loop.receivers import least_steps
+from ..loop.records import take_measured
 from ..phy.codebook import Codebook
 from ..phy.estimator import build_estimator
+from ..phy.scores import rates
 from .policies import ready_agent
 from .roster import agent_name, agent_setup
 
@@ -31,11 +34,12 @@ def warm_up(config: Config, policy: Path | None, codebook: Codebook) -> None:
         beams = np.ascontiguousarray(probes, np.int16)
         samples = generator.integers(-9, 9, (*beams.shape, config.capture_samples, 2), np.int16)
         peaks = (beams != NO_BEAM).astype(np.uint16)
-        # Read-only like the controller's, which is another type to Numba.
-        samples.flags.writeable = peaks.flags.writeable = False
-        snr, channel, clipped, _ = estimator.estimate(
+        snr, channel, clipped, sync = estimator.estimate(
             samples, beams, peaks, np.zeros(nodes, np.int16)
         )
+        take_measured(beams, channel, beams[:0], channel[:0])
+        least_steps(peaks, sync, config.full_scale, np.zeros(nodes, np.int16))
+        rates(channel[:0], config.link.rate)
         answered = np.ones(nodes, np.bool_)
         measurement = Measurement(slot, number, slot == 0, answered, beams, snr, clipped, channel)
         measurement.side = position_fix((0, 0), 0) if setup.has_position else {}

@@ -11,7 +11,7 @@ from typing import Self
 from ...sim.antenna import ElementErrors
 from ...sim.exact import stream
 from ...sim.radio import Radio, Receiver
-from ...sim.scene import Scene
+from ...sim.scene import RecentScene, Scene
 from ..config import Config
 from ..config.kept import by_content
 from ..config.schema import THERMAL_NOISE_DBM_HZ
@@ -29,6 +29,7 @@ class World:
         self.config, self._score_slot = config, score_slot
         self.scene, self.routes, self.score_routes = build_scene(config, score_slot is not None)
         self.drive = build_drive(config, self.routes, self.score_routes, score_slot)
+        self._recent = RecentScene(self.scene)
         self.remarks: list[str] = getattr(self.scene, "remarks", [])
         """What a user should know of the scene before trusting its scores."""
 
@@ -37,6 +38,7 @@ class World:
         world, run = copy.copy(self), self.config.run.model_copy(update={"seed": seed})
         world.config = config = self.config.model_copy(update={"run": run})
         world.scene = reseeded_scene(self.scene, config)
+        world._recent = RecentScene(world.scene)
         world.drive = build_drive(config, self.routes, self.score_routes, self._score_slot)
         return world
 
@@ -83,7 +85,7 @@ class World:
         pilot = build_pilot(config)
         pilot_dbm = link.transmit_power_dbm + _exact_db(len(pilot.bins) / link.subcarriers)
         return Radio(
-            scene or self.scene,
+            scene or self._recent,
             self.drive,
             node,
             antenna,

@@ -101,6 +101,7 @@ def test_a_node_goes_back_to_its_served_beam_after_probing(mocker):
     mocker.patch.object(SimulatedFrontEnd, "serve", calls.serve)
     calls.attach_mock(mocker.spy(SimulatedFrontEnd, "capture"), "capture")
     with beamloop.open_testbed(street(ONE_NODE)) as testbed:
+        testbed.front_ends = []  # so that commands go through the node
         controller = testbed.controller(lambda _: None)
         controller.start([[7]])
         controller.step(Decision([[1, 2]], [7]))

@@ -116,6 +116,8 @@ def test_an_episode_is_as_long_as_asked(options, steps):
 
 
 def test_after_a_node_timed_out_reset_starts_afresh(mocker):
+    over_the_wire = mocker.PropertyMock(return_value=[])
+    mocker.patch("beamloop.hil.runs.testbed.Testbed.front_ends", over_the_wire, create=True)
     with BeamEnv(overrides={"loop.lockstep_timeout_s": 0.05}) as env:
         first = env.reset(seed=1)[0]
         env.step(BEAMS)

@@ -28,7 +28,7 @@ def policy(tmp_path_factory):
 def test_the_served_beam_takes_one_of_the_ranked_places():
     rows = layout.blank(1, layout.slot_dtype(4))
     rows["served"], rows["best"] = [9, 9, 2, 9], [2, 4, 0, 9]
-    assert best_ranks([[[0, 1, 2, 3, 4]] * 4], rows).tolist() == [[4, NOT_IN_RANKS, 2, 1]]
+    assert best_ranks(np.tile(range(5), (1, 4, 1)), rows).tolist() == [[4, NOT_IN_RANKS, 2, 1]]
 
 
 def test_slots_that_a_late_agent_sits_out_save_no_overhead():
