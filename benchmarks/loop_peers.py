@@ -1,69 +1,55 @@
-"""The control loop's floor, a bare pyzmq exchange, and the processes that its peers run on."""
+"""The control loop's floor: a bare pyzmq exchange, which does no work.
+
+It has what the loop has: nodes forked from one process, the socket calls without pyzmq's
+wrappers, and in real time the same sleeps.
+"""
 
 import multiprocessing
+import struct
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import numpy as np
 import zmq
+from zmq.backend import Socket
 
-WARM_ROUNDS = 200
-
-
-@contextmanager
-def peers(nodes: int, node: Callable, *arguments) -> Iterator[tuple[zmq.Socket, list[bytes]]]:
-    """A ROUTER on loopback, and the routes of `nodes` processes that run `node`."""
-    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
-        endpoint = f"tcp://127.0.0.1:{router.bind_to_random_port('tcp://127.0.0.1')}"
-        start = multiprocessing.get_context("spawn").Process
-        processes = [
-            start(target=node, args=(endpoint, index, *arguments), daemon=True)
-            for index in range(nodes)
-        ]
-        for process in processes:
-            process.start()
-        try:
-            hellos = [router.recv_multipart() for _ in processes]
-            yield router, [route for route, index in sorted(hellos, key=lambda h: int(h[1]))]
-        finally:
-            for process in processes:
-                process.terminate()
-                process.join()
+WARM_SHARE = 0.1
+HOLD = struct.Struct("<d")
 
 
-def dealer_of(endpoint: str, index: int) -> zmq.Socket:
-    dealer = zmq.Context.instance().socket(zmq.DEALER)
+def _echo_node(endpoint: str, reply_bytes: int) -> None:
+    dealer, reply = zmq.Context().socket(zmq.DEALER), bytes(reply_bytes)
     dealer.connect(endpoint)
-    dealer.send(b"%d" % index)
-    return dealer
-
-
-def median_us(exchange: Callable[[], None], rounds: int) -> float:
-    times_s = []
-    for _ in range(WARM_ROUNDS + rounds):
-        start = time.perf_counter()
-        exchange()
-        times_s.append(time.perf_counter() - start)
-    return float(np.median(times_s[WARM_ROUNDS:]) * 1e6)
-
-
-def _echo_node(endpoint: str, index: int, reply_bytes: int) -> None:
-    dealer, reply = dealer_of(endpoint, index), bytes(reply_bytes)
+    send, receive = Socket.send, Socket.recv
     while True:
-        dealer.recv()
-        dealer.send(reply)
+        send(dealer, reply)
+        if hold_s := HOLD.unpack_from(receive(dealer))[0]:
+            time.sleep(hold_s)
 
 
-def bare_exchange_us(nodes: int, command_bytes: int, reply_bytes: int, rounds: int) -> float:
-    """The median time to send each node a command and have every reply, with no work done."""
-    command = bytes(command_bytes)
-    with peers(nodes, _echo_node, reply_bytes) as (router, routes):
+def bare_exchange_us(
+    nodes: int, command_bytes: int, reply_bytes: int, rounds: int, slot_s: float = 0.0
+) -> float:
+    """The median time to send each node a command and have every reply.
 
-        def exchange() -> None:
+    With `slot_s`, nodes sleep to the slot's end before they reply. As in `loop_us`, that is not
+    counted.
+    """
+    send, receive, more = Socket.send, Socket.recv, int(zmq.SNDMORE)
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router, ExitStack() as stack:
+        endpoint = f"tcp://127.0.0.1:{router.bind_to_random_port('tcp://127.0.0.1')}"
+        pool = multiprocessing.get_context("forkserver").Pool(nodes)
+        stack.enter_context(pool).starmap_async(_echo_node, [(endpoint, reply_bytes)] * nodes, 1)
+        routes = [router.recv_multipart()[0] for _ in range(nodes)]
+        times_s, origin_s = [], time.perf_counter()
+        for _ in range(rounds):
+            start_s = time.perf_counter()
+            hold_s = slot_s and (origin_s - start_s) % slot_s
+            command = HOLD.pack(hold_s).ljust(command_bytes)
             for route in routes:
-                router.send_multipart([route, command])
-            for _ in routes:
-                router.recv_multipart()
-
-        return median_us(exchange, rounds)
+                send(router, route, more)
+                send(router, command)
+            for _ in range(2 * nodes):
+                receive(router)
+            times_s.append(time.perf_counter() - start_s - hold_s)
+    return float(np.median(times_s[int(rounds * WARM_SHARE) :]) * 1e6)

@@ -17,8 +17,7 @@ from benchmarks.loop_peers import bare_exchange_us
 from benchmarks.rows import Row, at_most, interleaved
 from benchmarks.soak import row_of_nodes
 
-LOOP_REPEATS = 9
-LOOP_SLOTS, REALTIME_SLOTS, REALTIME_REPEATS = 3000, 2000, 3
+LOOP_SLOTS, ROUND_SLOTS, TAIL_SLOTS, TAIL_REPEATS = 3000, 200, 1500, 3
 TRAINING_SLOTS = 4000
 
 
@@ -42,21 +41,21 @@ def trained(source: Any, agent: str, folder: Path) -> Config:
 def loop_timers(config: Config) -> tuple[Callable[[], float], Callable[[], float]]:
     """The frozen loop, and one bare exchange of the bytes of its median slot."""
     config = load_config(config, {"run.frozen": True})
-    captures = int(
-        np.median(recorded(load_config(config, {"run.transport": "direct"}))[1]["probes"])
-    )
+    direct = load_config(config, {"run.transport": "direct", "run.realtime": False})
+    captures = int(np.median(recorded(direct)[1]["probes"]))
     command_bytes = COMMAND_FIELDS.size + 2 * captures
-    reply_bytes = command_bytes + captures * capture_bytes(config)
+    reply_bytes = command_bytes + captures * capture_bytes(config, config.realtime)
+    exchange = command_bytes, reply_bytes, config.run.slots, config.slot_s * config.realtime
     return (
         lambda: recorded(config)[0]["loop_us"]["p50"],
-        lambda: bare_exchange_us(len(config.nodes), command_bytes, reply_bytes, LOOP_SLOTS),
+        partial(bare_exchange_us, len(config.nodes), *exchange),
     )
 
 
 def loop_rows(options: Namespace) -> Iterator[Row]:
     for preset, agent in (("paper", "dqn"), ("street", "dqn"), ("street", "map-dqn")):
         config = trained(preset, agent, options.folder)
-        ours, bare = interleaved(*loop_timers(config), repeats=LOOP_REPEATS)
+        ours, bare = interleaved(*loop_timers(config))
         work = f"Median `loop_us`, frozen `{agent}` on `{preset}`"
         yield at_most(work, ours, "Bare pyzmq", bare, 2)
 
@@ -71,8 +70,16 @@ def wide_rows(options: Namespace) -> Iterator[Row]:
 
 
 def realtime_rows(options: Namespace) -> Iterator[Row]:
+    pace = {"run.realtime": True, "run.slots": ROUND_SLOTS}
+    config = load_config(trained("street", "map-dqn", options.folder), pace)
+    ours, bare = interleaved(*loop_timers(config))
+    work = "Median `loop_us` in real time, frozen `map-dqn`"
+    yield at_most(work, ours, "Bare pyzmq with the same sleeps", bare, 1.5)
+
+
+def tail_rows(options: Namespace) -> Iterator[Row]:
     for agent in ("dqn", "map-dqn"):
-        pace = {"run.realtime": True, "scene.speed_kmh": 120, "run.slots": REALTIME_SLOTS}
+        pace = {"run.realtime": True, "scene.speed_kmh": 120, "run.slots": TAIL_SLOTS}
         config, missed = load_config(trained("street", agent, options.folder), pace), []
 
         def p99_us(frozen: bool, config: Config = config, missed: list[int] = missed) -> float:
@@ -81,9 +88,9 @@ def realtime_rows(options: Namespace) -> Iterator[Row]:
             return summary["loop_us"]["p99"]
 
         timers = partial(p99_us, False), partial(p99_us, True)
-        learning, frozen = interleaved(*timers, repeats=REALTIME_REPEATS)
+        learning, frozen = interleaved(*timers, repeats=TAIL_REPEATS)
         yield at_most(
             f"p99 `loop_us` in real time, `{agent}` learning", learning, "Frozen", frozen, 2
         )
-        share = sum(missed) / (REALTIME_SLOTS * len(missed))
+        share = sum(missed) / (TAIL_SLOTS * len(missed))
         yield Row("Its missed 9.6 ms slots", f"{share:.2%}", target="under 0.1%", met=share < 0.001)

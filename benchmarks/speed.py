@@ -15,9 +15,11 @@ from benchmarks.rows import ROOT, Row
 PAGE = ROOT / "docs/benchmarks.md"
 HEADER = "| Group | Work | beamloop | Beside | Peer | Ratio | Target | Met |\n" + "|---" * 8 + "|\n"
 GROUPS = {
+    "slot": "study_slot:rows",
     "loop": "loop_rows:loop_rows",
     "wide": "loop_rows:wide_rows",
     "realtime": "loop_rows:realtime_rows",
+    "tail": "loop_rows:tail_rows",
     "capture": "capture_rates:rows",
     "training": "training_step:rows",
     "race": "sb3_race:rows",
