@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling import helper, inlined
-from .exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle
+from .exact import Doubles, Floats, cosines_and_sines, doubled, f32, half_angle
 from .patterns import GainTable
 
 Wide = NDArray[np.int64]
@@ -46,9 +46,11 @@ class Pairing:
         self._parts = int(2 * largest_gain * FIXED_POINT / BIAS) + 1
 
     def positions(self, positions: Floats) -> Floats:
-        """[2, elements] as [chains, 2, 2 * pairs]."""
+        """[2, elements] as [chains, 2, 2 * pairs], in the order of a response's half words."""
         paired = self._paired(positions[..., None].repeat(self._parts, axis=-1))
-        return np.ascontiguousarray(paired.swapaxes(0, 1)).reshape(self._chains, 2, -1)
+        return np.ascontiguousarray(paired.transpose(1, 0, 3, 2)[..., ::-1]).reshape(
+            self._chains, 2, -1
+        )
 
     def weights(self, weights: NDArray[np.int32]) -> BeamWeights:
         """From fixed-point weights [beams, 2, elements]."""
@@ -75,21 +77,26 @@ def steer(
 
     `positions` is [2, 2 * pairs]. `cos` and `sin` are room for as many values.
     """
-    pairs = np.uint64(responses.shape[2])
+    pairs, halves = responses.shape[2], responses.view(np.int32)
     for path in range(len(rays)):
         u, v = f32(rays[path, 3]), f32(rays[path, 4])
-        for element in range(pairs + pairs):
+        for element in range(2 * pairs):
             cos[element] = half_angle(positions[0, element] * u + positions[1, element] * v)
-        for element in range(pairs + pairs):
-            cos[element], sin[element] = cos_and_sin(cos[element])
+        cosines_and_sines(cos, sin, 2 * pairs)
+        for element in range(2 * pairs):
+            re, im = doubled(cos[element], sin[element])
+            bias = np.int32((~np.int32(element) & 1) * BIAS)  # the lower half comes first
+            halves[0, path, element] = np.int32(re * f32(FIXED_POINT)) + bias
+            halves[1, path, element] = np.int32(im * f32(FIXED_POINT)) + bias
         sums = 0, 0, 0
         for pair in range(pairs):
-            upper_re, upper_im = _fixed(cos[pair], sin[pair])
-            lower_re, lower_im = _fixed(cos[pair + pairs], sin[pair + pairs])
-            re, im = (upper_re << 32) + lower_re + BIAS, (upper_im << 32) + lower_im + BIAS
-            responses[0, path, pair], responses[1, path, pair] = re, im
-            responses[2, path, pair] = both = re + im - BIAS
-            sums = sums[0] + _product(re), sums[1] + _product(im), sums[2] + _product(both)
+            re_word, im_word = responses[0, path, pair], responses[1, path, pair]
+            responses[2, path, pair] = both = re_word + im_word - BIAS
+            sums = (
+                sums[0] + _product(re_word),
+                sums[1] + _product(im_word),
+                sums[2] + _product(both),
+            )
         own_terms[path, 0], own_terms[path, 1], own_terms[path, 2] = sums
 
 
@@ -115,12 +122,6 @@ def beamform(
             ims = sums[1] - beam_terms[1] - ray_terms[path, 1]
             both = sums[2] - beam_terms[2] - ray_terms[path, 2]
             gains[path, 0], gains[path, 1] = res - ims, both - res - ims
-
-
-@inlined
-def _fixed(half_cos: float, half_sin: float) -> tuple[Any, Any]:
-    cos, sin = doubled(half_cos, half_sin)
-    return np.int64(np.int32(cos * f32(FIXED_POINT))), np.int64(np.int32(sin * f32(FIXED_POINT)))
 
 
 @helper

@@ -67,6 +67,18 @@ def cos_and_sin(x: Any) -> tuple[Any, Any]:
 
 
 @helper
+def cosines_and_sines(angles: Floats, sines: Floats, count: int) -> None:
+    """`cos_and_sin` of the first `count` of `angles`, which become the cosines.
+
+    Two loops are faster than one, since the compiler overlaps the turns of a short one.
+    """
+    for n in range(count):
+        sines[n] = cos_and_sin(angles[n])[1]
+    for n in range(count):
+        angles[n] = cos_and_sin(angles[n])[0]
+
+
+@helper
 def doubled(cos: Any, sin: Any) -> tuple[Any, Any]:
     """cos and sin of twice the angle that has this `cos` and `sin`."""
     return (cos - sin) * (cos + sin), f32(2) * sin * cos

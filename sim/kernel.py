@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..compiling import helper, kernel
 from .beamforming import BUNDLE, FIXED_POINT, Wide, beamform, steer
-from .exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle, phasor, times
+from .exact import Doubles, Floats, cosines_and_sines, doubled, f32, half_angle, times
 from .fft import aligned, block_rows, fft, fft_room
 from .impaired import convert_impaired
 from .noise import Keys, draw_noise, random_bits, unit_interval
@@ -115,7 +115,10 @@ def render(
 @helper
 def _carrier(cycles_per_sample: float, cos: Floats, sin: Floats) -> None:
     for n in range(len(cos)):
-        cos[n], sin[n] = phasor(np.int32(n) * cycles_per_sample)
+        cos[n] = half_angle(np.int32(n) * cycles_per_sample)
+    cosines_and_sines(cos, sin, len(cos))
+    for n in range(len(cos)):
+        cos[n], sin[n] = doubled(cos[n], sin[n])
 
 
 @helper
@@ -125,11 +128,11 @@ def _arrive(
     """The pilot's spectrum [paths, size] as it comes along each ray."""
     size = pilot.shape[1]
     for path in range(len(rays)):
+        delay = rays[path, 2]
         for k in range(size):
-            re[path, k] = half_angle((first_bin - pilot[2, k]) * rays[path, 2])
+            re[path, k] = half_angle((first_bin - pilot[2, k]) * delay)
     for path in range(len(rays)):
-        for k in range(size):
-            re[path, k], im[path, k] = cos_and_sin(re[path, k])
+        cosines_and_sines(re[path], im[path], size)
     for path in range(len(rays)):
         ray_re, ray_im = f32(rays[path, 0] * gain), f32(rays[path, 1] * gain)
         for k in range(size):
@@ -165,14 +168,14 @@ def _free_run(
     spectra: Floats, keys: Keys, bins: Floats, receiver: Doubles, re: Floats, im: Floats
 ) -> None:
     """Give each of `spectra` [2, captures, size] a carrier phase and a timing of its own."""
-    for row, key in enumerate(keys):
+    for row in range(len(keys)):
+        key = keys[row]
         phase = unit_interval(np.int32(random_bits(key, 0))) * f32(receiver[RANDOM_PHASE])
         timing = unit_interval(np.int32(random_bits(key, 1))) * f32(receiver[RANDOM_TIMING])
         for k in range(len(bins)):
             re[row, k] = half_angle(phase - bins[k] * timing)
     for row in range(len(keys)):
-        for k in range(len(bins)):
-            re[row, k], im[row, k] = cos_and_sin(re[row, k])
+        cosines_and_sines(re[row], im[row], len(bins))
     for row in range(len(keys)):
         for k in range(len(bins)):
             cos, sin = doubled(re[row, k], im[row, k])

@@ -79,6 +79,14 @@ class Drive:
     def begins_pass(self, slot: int) -> bool:
         return self._pass(slot)[2] == slot
 
+    def pass_starts(self, slots: range) -> list[int]:
+        """Those of `slots`, which follow one another, in which a pass begins."""
+        starts, slot = [], slots.start
+        while slot < slots.stop:
+            *_, first, slot = self._pass(slot)
+            starts += [first] * (first in slots)
+        return starts
+
     def line_at(self, slot: int) -> Line:
         """The route or track of the pass with `slot`."""
         return self._pass(slot)[0]

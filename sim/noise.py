@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling import helper
-from .exact import Floats, cos_and_sin, f32, half_angle
+from .exact import Floats, cosines_and_sines, f32, half_angle
 
 Keys = NDArray[np.uint64]
 
@@ -42,7 +42,8 @@ def draw_noise(
     A sample is `radius` times `doubled(cos, sin)`. `bits` is work space.
     """
     count, halves, one = np.uint64(len(keys) * length), bits.view(np.uint32), np.uint64(1)
-    for row, key in enumerate(keys):
+    for row in range(len(keys)):
+        key = keys[row]
         for n in range(np.uint64(length)):
             bits[np.uint64(row * length) + n] = random_bits(key, n)
     for n in range(count):
@@ -57,5 +58,4 @@ def draw_noise(
         z, zz = sin[n], sin[n] * sin[n]
         series = z * (f32(2) + zz * (f32(2 / 3) + zz * (f32(2 / 5) + zz * f32(2 / 7))))
         radius[n] = np.sqrt(-(radius[n] + series))
-    for n in range(count):
-        cos[n], sin[n] = cos_and_sin(cos[n])
+    cosines_and_sines(cos, sin, len(keys) * length)

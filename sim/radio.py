@@ -181,7 +181,7 @@ class Radio:
         used = weights.pairs[beams].any(axis=(0, 1, 2))
         if used.all():
             return self._positions, weights
-        positions = self._positions.compress(np.tile(used, 2), axis=2)
+        positions = self._positions.compress(used.repeat(2), axis=2)
         return positions, weights._replace(pairs=weights.pairs.compress(used, axis=3))
 
     def capture_copies(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiling import helper, kernel
-from .blockers import AMPLITUDE, crossings, passes_near
+from .blockers import AMPLITUDE, crossings
 from .exact import SPEED_OF_LIGHT_M_S, Doubles, phasor, times
 from .mirrors import (
     AS_IT_IS,
@@ -24,6 +24,7 @@ from .mirrors import (
     normal_of,
     turned,
 )
+from .nearby import boxes_near, outlines_of
 from .surfaces import polarised_gain, power, simple_gain
 
 COPIES = (0, -1, 1, -2, 2)
@@ -62,7 +63,9 @@ def trace(
     simple = polarised is None
     site, eye = (site_m[0], site_m[1], site_m[2]), (site_m[0] + NUDGE_M[0], site_m[1] + NUDGE_M[1])
     hits = np.empty((3 * len(walls) + 4, 6))
-    near = np.empty((3 * boxes.shape[1] + 1, 2), np.intp)
+    outlines = outlines_of(boxes)
+    near = np.empty((3 * boxes.shape[1], 2), np.intp)
+    room = np.empty(outlines.shape[2], np.int64)
     rays[:, :, STRENGTH] = -1
     for pair in range(len(pairs)):
         met = pairs[pair, 0], pairs[pair, 1]
@@ -99,7 +102,9 @@ def trace(
                     continue
 
                 if nearby < 0:  # from above, the images below and above have the same legs
-                    nearby = _boxes_near(near, boxes, slot, mirrors, bounces, site[:2], ray[:2])
+                    nearby = boxes_near(
+                        outlines[slot], mirrors, bounces, site[:2], ray[:2], near, room
+                    )
                 for row in range(nearby):
                     leg, box = near[row, 0], near[row, 1]
                     part = (0.0, 1.0) if simple else (ends[leg], ends[leg + 1])
@@ -173,26 +178,6 @@ def _hit(hits: Doubles, count: int, values: tuple[float, ...]) -> int:
     for column in range(len(values)):
         hits[count, column] = values[column]
     return count + 1
-
-
-@helper
-def _boxes_near(
-    near: NDArray[np.intp],
-    boxes: Doubles,
-    slot: int,
-    mirrors: Mirrors,
-    bounces: int,
-    site: Point,
-    ray: Point,
-) -> int:
-    """List each leg and box that may meet, and count them."""
-    count = 0
-    for leg in range(bounces + 1):
-        start, step = folded(mirrors[leg], site, ray)
-        for box in range(boxes.shape[1]):
-            near[count, 0], near[count, 1] = leg, box
-            count += passes_near(boxes, slot, box, start, step)
-    return count
 
 
 @helper

@@ -97,7 +97,7 @@ class Copies:
         return self._seen(), paid
 
     def _seen(self) -> Seen:
-        return Seen(self._observations.copy(), self._worlds.slots.copy(), self._worlds.new_pass())
+        return Seen(self._observations.copy(), self._worlds.slots.copy(), self._worlds.new_pass)
 
     def _probe(self, probes: Beams, active: Mask) -> None:
         rows = _rows(active)
@@ -107,7 +107,7 @@ class Copies:
         snr, channel = self._measure(beams, 0, are_probes=True)
         self._probed[rows] = channel.reshape(self._probed.shape)[rows]
         self._observations[rows] = self._task.observations(
-            self._probes.reshape(snr.shape), snr, channel, self._worlds.positions_m()
+            self._probes.reshape(snr.shape), snr, channel, self._worlds.positions_m
         )[rows]
 
     def _serve(self, beams: Beams, active: Mask) -> Paid:
@@ -129,7 +129,7 @@ class Copies:
         if rules.round_cost:
             # No capture is spent on an old beam: unless it was measured again, its last one stands.
             known = self._old_channel.copy()
-            known[self._worlds.new_pass()] = 0
+            known[self._worlds.new_pass] = 0
             self._take_probed(self._old_beams, known)
             kept = self._old_beams == served
             known[kept] = channel[kept]

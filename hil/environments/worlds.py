@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...agents.protocol import Beams
-from ...sim.exact import Doubles, amplitude_of_db
+from ...sim.exact import amplitude_of_db
 from ...sim.kernel import COLUMNS, CYCLES, FIRST_CAPTURE, GAIN, KEY, SLOT
 from ...sim.radio import noise_key
 from ..devices.backends import node_codebook
@@ -46,9 +46,9 @@ class Worlds:
         self._copies, self._settings = np.arange(copies), np.zeros((nodes, copies, COLUMNS))
         self._block_slots = block = max(BLOCK_RAYS // config.scene.max_paths, LEAST_BLOCK_SLOTS)
         paths = self._radios[0].rays(self.slots[:1]).shape[1]
-        self._rays = np.zeros((block, nodes, copies, paths, 5))
-        self._new_pass = np.zeros((block, copies), np.bool_)
-        self._positions_m = np.zeros((block, copies, 2))
+        self._rays = np.zeros((nodes, copies, block, paths, 5))
+        self._new_pass = np.zeros((copies, block), np.bool_)
+        self._positions_m = np.zeros((copies, block, 2))
 
     def restart(self, seeds: Mapping[int, int]) -> None:
         """Give each of these copies the world of its seed, in slot 0."""
@@ -59,19 +59,14 @@ class Worlds:
                 settings[CYCLES] = world.frequency_offset_hz(node) / world.config.sample_rate_hz
             self.slots[copy] = 0
             self._trace(copy)
+        self._look()
 
     def advance(self, active: Mask) -> None:
         """Move these copies to their next slots."""
         self.slots += active
         for copy in np.flatnonzero(active & (self.slots % self._block_slots == 0)).tolist():
             self._trace(copy)
-
-    def new_pass(self) -> Mask:
-        return self._new_pass[self.slots % self._block_slots, self._copies]
-
-    def positions_m(self) -> Doubles:
-        """[copies, 2], as the sensor gives them, if the task has one."""
-        return self._positions_m[self.slots % self._block_slots, self._copies]
+        self._look()
 
     def capture(
         self, beams: Beams, first_captures: Any, gains_db: Words, are_probes: bool
@@ -83,17 +78,17 @@ class Worlds:
         """
         (copies, nodes, width), length = beams.shape, self._task.config.capture_samples
         self._settings[..., GAIN] = self._gains[gains_db.T - self._lowest_db]
-        self._settings[..., SLOT] = self.slots
         self._settings[..., FIRST_CAPTURE] = np.transpose(first_captures)
         samples = np.empty((nodes, copies * width, length, 2), np.int16)
         peaks = np.empty((nodes, copies * width), np.uint16)
-        by_node, within = beams.swapaxes(0, 1).reshape(nodes, -1), self.slots % self._block_slots
+        by_node = beams.swapaxes(0, 1).reshape(nodes, -1)
+        filled = np.maximum(by_node, 0)
         for node, radio in enumerate(self._radios):
             radio.capture_copies(
-                self._rays[within, node, self._copies],
+                self.rays[node],
                 self._settings[node],
                 *self._arrays[node][are_probes],
-                np.maximum(by_node[node], 0),
+                filled[node],
                 samples[node],
                 peaks[node],
             )
@@ -103,6 +98,18 @@ class Worlds:
             peaks.reshape(nodes, copies, -1).swapaxes(0, 1).reshape(-1, width),
         )
 
+    def _look(self) -> None:
+        """Take each copy's slot out of its block."""
+        rows = self._copies * self._block_slots + self.slots % self._block_slots
+        self.rays = self._rays.reshape(len(self._rays), -1, *self._rays.shape[3:]).take(
+            rows, axis=1
+        )
+        """[nodes, copies, paths, 5], as `Antenna.rays` gives them."""
+        self.new_pass = self._new_pass.take(rows)
+        self.positions_m = self._positions_m.reshape(-1, 2).take(rows, axis=0)
+        """[copies, 2], as the sensor gives them, if the task has one."""
+        self._settings[..., SLOT] = self.slots
+
     def _trace(self, copy: int) -> None:
         """Work out the block of slots that this copy has come to."""
         world, config = self._worlds[copy], self._worlds[copy].config
@@ -110,10 +117,12 @@ class Worlds:
         places_m = world.drive.places_m(slots)
         for node, radio in enumerate(self._radios):
             paths = world.scene.paths(node, slots, places_m)
-            self._rays[:, node, copy] = radio.antenna.rays(
+            self._rays[node, copy] = radio.antenna.rays(
                 paths, config.subcarrier_spacing_hz, self._weights[node].patterns
             )
-        self._new_pass[:, copy] = list(map(world.drive.begins_pass, slots.tolist()))
+        self._new_pass[copy] = False
+        for slot in world.drive.pass_starts(range(slots[0], slots[-1] + 1)):
+            self._new_pass[copy, slot - slots[0]] = True
         if self._task.has_position and config.side.position_error_m is not None:
             sensor = SimulatedPosition(world.drive, config.side.position_error_m, config.run.seed)
-            self._positions_m[:, copy] = sensor.during(slots)
+            self._positions_m[copy] = sensor.during(slots)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiling import helper
-from ...sim.exact import Doubles, Floats, cos_and_sin, doubled, f32, half_angle, phasor, times
+from ...sim.exact import Doubles, Floats, cosines_and_sines, doubled, f32, half_angle, phasor, times
 from ...sim.fft import Places, fft
 from .estimates import Words
 
@@ -62,8 +62,7 @@ def _turn_back(
             x, y = times(f32(later[n + n]), f32(later[n + n + one]), turn_re, turn_im)
             re[n] += x
             im[n] += y
-    for n in range(size):
-        cos[n], sin[n] = cos_and_sin(cos[n])
+    cosines_and_sines(cos, sin, len(re))
     for n in range(size):
         x, y = doubled(cos[n], sin[n])
         re[n], im[n] = times(re[n], im[n], x, y)

@@ -19,13 +19,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compiling import helper, inlined, kernel
+from ...compiling import inlined, kernel
 from ...sim.exact import (
     Doubles,
     Floats,
     f32,
     phasor,
-    times,
     turns_of,
 )
 from ...sim.fft import Places, block_rows, fft, fft_plan, fft_room, spectrum
@@ -43,6 +42,7 @@ from .estimates import (
     Words,
 )
 from .pilot import build_pilot
+from .shifts import known_ratios, shift_room, whole_shift
 
 SEARCH_PPM = 25.0
 MEMORY = 0.75
@@ -52,8 +52,6 @@ TRUST_SNR = 16.0
 PURE_SNR = 1000.0
 """Above this SNR distortion inflates a capture's noise estimate, so that estimate counts less."""
 DETECTION_SIGMAS = 3.5
-SURE_MATCH = 0.6
-"""A match with the pilot (0 to 1) that only the right whole shift reaches. It ends the search."""
 
 # Columns of a node's track; the evidence for each whole shift follows them.
 LAG_RE, LAG_IM, FRACTION, SHIFTS = range(4)
@@ -70,6 +68,7 @@ class OfdmEstimator:
         # Y / X then has the noise of one sample, whatever the size.
         scale = f32(np.sqrt(mean_power / size)) / power
         self._equaliser = np.array([re * scale, -im * scale])
+        self._known = known_ratios(self._equaliser, pilot.bins)
         self._twiddles, self._places = fft_plan(size)
         self._bins = (pilot.bins % size).astype(np.uint32)
         self._spacing_hz = config.subcarrier_spacing_hz
@@ -91,6 +90,7 @@ class OfdmEstimator:
                 gains_db,
                 self._tracks,
                 self._noise,
+                self._known,
                 self._equaliser,
                 self._bins,
                 self._twiddles,
@@ -126,6 +126,7 @@ def _estimate(
     gains_db: Words,
     tracks: Doubles,
     noise: Doubles,
+    known: Floats,
     equaliser: Floats,
     bins: Places,
     twiddles: Floats,
@@ -143,7 +144,7 @@ def _estimate(
     sync = np.zeros((nodes, width, 3), np.float32)
     lags, offsets, powers = np.empty((width, 3)), np.empty(width), np.empty(width)
     noises, broken = np.empty(width), np.zeros(width, np.bool_)
-    room = fft_room(block_rows(size, width), size)
+    room, ratios = fft_room(block_rows(size, width), size), shift_room(size)
     words = samples.reshape(nodes, width, 2 * length)
     sigma = 1 / (periods * np.sqrt(subcarriers))
 
@@ -200,10 +201,8 @@ def _estimate(
             floor[0] += weight / floor[1] * (residue - floor[0])
 
         fold(words[node, strongest], offsets[strongest], places, room, 0)
-        side = fft(room, 1, twiddles)
-        shift = _whole_shift(
-            room[side], room[1 - side, 0, 0], room[1 - side, 1, 0], track, equaliser, bins
-        )
+        spectra = room[fft(room, 1, twiddles)]
+        shift = whole_shift(spectra, known, np.int64(bins[0]), track[SHIFTS:], ratios)
         for probe in range(count):
             offsets[probe] += shift
         demodulate(
@@ -268,40 +267,3 @@ def _lag_products(words: Words, size: int) -> tuple[float, float, float]:
         im += a_re * b_im - a_im * b_re
         energy += a_re * a_re + a_im * a_im + b_re * b_re + b_im * b_im
     return float(re), float(im), float(energy) / 2
-
-
-@helper
-def _whole_shift(
-    spectra: Floats,
-    ratio_re: Floats,
-    ratio_im: Floats,
-    track: Doubles,
-    equaliser: Floats,
-    bins: Places,
-) -> int:
-    """Add the first spectrum's evidence for each whole shift to the track, and return the best."""
-    size, reach = len(ratio_re), (len(track) - SHIFTS) // 2
-    energy = 1e-30
-    for k in range(size):
-        above = np.uint64((k + 1) & (size - 1))
-        re, im = spectra[0, 0, k], spectra[1, 0, k]
-        ratio_re[k], ratio_im[k] = times(spectra[0, 0, above], spectra[1, 0, above], re, -im)
-        energy += re * re + im * im
-    best = np.argmax(track[SHIFTS:])
-    for step in range(2 * reach + 1):
-        candidate = (best + step) % (2 * reach + 1)
-        sum_re = sum_im = f32(0)
-        for k in range(len(bins) - 1):
-            at = np.uint64((bins[k] + candidate - reach) & (size - 1))
-            known_re, known_im = times(
-                equaliser[0, k + 1], equaliser[1, k + 1], equaliser[0, k], -equaliser[1, k]
-            )
-            re, im = times(ratio_re[at], ratio_im[at], known_re, known_im)
-            sum_re += re
-            sum_im += im
-        match_re, match_im = sum_re * size / energy, sum_im * size / energy
-        match = match_re * match_re + match_im * match_im
-        track[SHIFTS + candidate] += match
-        if match > SURE_MATCH:
-            break
-    return int(np.argmax(track[SHIFTS:])) - reach
