@@ -192,3 +192,10 @@ def _masked(values: dict[str, NDArray[Any]], chosen: Mask) -> Infos:
         infos[key], infos[f"_{key}"] = array.copy(), chosen.copy()
         infos[key][left_out] = 0
     return infos
+
+
+def for_sb3(envs: VectorEnv[Any, Any, Any]) -> Any:
+    """`envs` as a `VecEnv` of Stable-Baselines3, which must be installed."""
+    from .sb3 import Sb3Env
+
+    return Sb3Env(envs)

@@ -13,6 +13,8 @@ from .hil.devices.emulated import Control as Control
 from .hil.devices.protocol import DeviceInfo as DeviceInfo
 from .hil.devices.protocol import FrontEnd as FrontEnd
 from .hil.devices.simulated import SimulatedFrontEnd as SimulatedFrontEnd
+from .hil.environments.each_node import EachNode as EachNode
+from .hil.environments.vector import for_sb3 as for_sb3
 from .hil.errors import BeamloopError as BeamloopError
 from .hil.errors import DeviceError as DeviceError
 from .hil.errors import InputError as InputError
