@@ -71,17 +71,20 @@ class Worlds:
     def capture(
         self, beams: Beams, first_captures: Any, gains_db: Words, are_probes: bool
     ) -> tuple[Words, NDArray[np.uint16]]:
-        """The samples and peaks [copies * nodes, width, ...] through `beams`.
+        """The samples and peaks [links, width, ...] through `beams`, which `NO_BEAM` pads.
 
-        Those are [copies, nodes, width], padded with `NO_BEAM`. `first_captures` and `gains_db`
-        are [copies, nodes].
+        The links are each copy's nodes in turn. `first_captures` and `gains_db` are [links].
         """
-        (copies, nodes, width), length = beams.shape, self._task.config.capture_samples
-        self._settings[..., GAIN] = self._gains[gains_db.T - self._lowest_db]
-        self._settings[..., FIRST_CAPTURE] = np.transpose(first_captures)
+        nodes, copies, _ = self._settings.shape
+        width, length = beams.shape[1], self._task.config.capture_samples
+        settings = np.empty((2, len(beams)))
+        settings[0], settings[1] = self._gains[gains_db - self._lowest_db], first_captures
+        self._settings[..., GAIN], self._settings[..., FIRST_CAPTURE] = settings.reshape(
+            2, copies, nodes
+        ).mT
         samples = np.empty((nodes, copies * width, length, 2), np.int16)
         peaks = np.empty((nodes, copies * width), np.uint16)
-        by_node = beams.swapaxes(0, 1).reshape(nodes, -1)
+        by_node = beams.reshape(copies, nodes, width).swapaxes(0, 1).reshape(nodes, -1)
         filled = np.maximum(by_node, 0)
         for node, radio in enumerate(self._radios):
             radio.capture_copies(
@@ -101,9 +104,8 @@ class Worlds:
     def _look(self) -> None:
         """Take each copy's slot out of its block."""
         rows = self._copies * self._block_slots + self.slots % self._block_slots
-        self.rays = self._rays.reshape(len(self._rays), -1, *self._rays.shape[3:]).take(
-            rows, axis=1
-        )
+        nodes, _, _, paths, columns = self._rays.shape
+        self.rays = self._rays.reshape(nodes, -1, paths, columns).take(rows, axis=1)
         """[nodes, copies, paths, 5], as `Antenna.rays` gives them."""
         self.new_pass = self._new_pass.take(rows)
         self.positions_m = self._positions_m.reshape(-1, 2).take(rows, axis=0)
