@@ -20,6 +20,7 @@ GROUPS = {
     "wide": "loop_rows:wide_rows",
     "realtime": "loop_rows:realtime_rows",
     "tail": "loop_rows:tail_rows",
+    "vector": "vector_rates:rows",
     "capture": "capture_rates:rows",
     "training": "training_step:rows",
     "race": "sb3_race:rows",

@@ -54,6 +54,8 @@ class Task:
             config = load_config(config, {"run.transport": "direct"})
         if score_routes and not self.is_lockstep_sim:
             raise config.error("run.backend", "score_routes needs sim, in lockstep")
+        if position not in (True, False):
+            raise InputError("position is True or False; side.position_error_m sets its error")
         if position and not config.side.has_position:
             problem = "is not set, and position=True needs it, or in a lab side.position_source"
             raise config.error("side.position_error_m", problem)

@@ -171,6 +171,7 @@ def test_gymnasiums_wrappers_count_its_episodes():
         ({"chosen_probes": 17}, "chosen_probes must be at most 16"),
         ({"node": "bs9"}, "use one of bs0, bs1"),
         ({"node": 0, "chosen_probes": 1}, "does not fit"),
+        ({"position": 2.5}, "position is True or False"),
         ({"position": True}, "side.position_error_m: is not set"),
         ({"config": "phaser", "overrides": {"run.backend": "emulator"}}, 'mode="sync"'),
     ],
