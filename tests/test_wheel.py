@@ -99,7 +99,7 @@ def test_it_works_among_a_users_modules_of_the_same_names(wheel, tmp_path):
     output(*run, "--out", "default", **options)
     assert json.loads((project / "default/summary.json").read_text())["shortfall"] < 0.5
     assert (project / "default/report.html").is_file()
-    output(*run, "--agent", "agents:Mine", "--out", "mine", **options)
+    output(*run, "--agent", "agents:Mine", "--out", "mine", "--no-report", **options)
     printed = output(sys.executable, "script.py", **options)
     assert printed == f"{site}/beamloop/__init__.py mine True {{7}}\n"
     assert "1 passed" in output(sys.executable, "-m", "pytest", **options)

@@ -141,7 +141,8 @@ def test_an_interrupted_study_goes_on_in_the_same_folder(tmp_path, monkeypatch, 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_the_command(spawn, tmp_path, number):
     endless = "--vary=study.score_slots=10,100000000"
-    process = spawn("compare", "paper", "--agents=random", "--jobs=2", "--out=out", endless)
+    options = "--agents=random", "--jobs=2", "--out=out", "--set=study.learn_slots=0"
+    process = spawn("compare", "paper", *options, endless)
     while not list(tmp_path.glob(f"out/{CELLS}/*.json")):
         assert process.poll() is None, process.communicate()
         time.sleep(0.05)

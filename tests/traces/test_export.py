@@ -57,11 +57,7 @@ def test_tables_hold_the_records_with_times_places_and_directions(trace):
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_pandas_reads_the_same_values(trace, tmp_path, name, suffix):
     export(trace.folder, path := tmp_path / f"out{suffix}", [name])
-    read = (
-        pd.read_csv(path, float_precision="round_trip")
-        if suffix == ".csv"
-        else pd.read_parquet(path)
-    )
+    read = pd.read_csv(path) if suffix == ".csv" else pd.read_parquet(path)
     table = trace.table(name)
     assert list(read) == list(table)
     for key, column in table.items():
