@@ -39,12 +39,9 @@ class Fingerprint:
         self.label: Arrays = {"probe_set": beams} if setup.probe_set else {}
         """For a policy to hold."""
         self.size = self.probes.size * (2 + self._taps)
-        turns = np.outer(np.arange(setup.subcarriers), np.arange(self._taps)) / max(
-            setup.subcarriers, 1
-        )
-        self._to_delay = np.array(
-            [np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], np.float32
-        )
+        steps = np.outer(np.arange(setup.subcarriers), np.arange(self._taps))
+        angles = 2 * np.pi * (steps / max(setup.subcarriers, 1))
+        self._to_delay = np.array([np.cos(angles), np.sin(angles)], np.float32)
 
     def check(self, policy: Arrays) -> None:
         """Raise ValueError if `policy` was fitted to another probe set."""

@@ -115,9 +115,8 @@ def _walks(setup: Setup) -> tuple[Beams, list[Beams]]:
     beams, sides = np.nonzero(neighbours != NO_BEAM)
     links = csr_array((np.ones(len(beams)), (beams, neighbours[beams, sides])), (setup.beams,) * 2)
     first, apart = [], np.full(setup.beams, np.inf)
-    for _ in range(
-        int(max(min(math.ceil(2 * math.sqrt(setup.beams)), budget / 2, setup.beams), 1))
-    ):
+    count = min(math.ceil(2 * math.sqrt(setup.beams)), budget / 2, setup.beams)
+    for _ in range(max(int(count), 1)):  # each as far as can be from those before it
         first.append(int(apart.argmax()))
         apart = np.minimum(apart, dijkstra(links, directed=False, indices=first[-1]))
     tables: list[Beams] = []

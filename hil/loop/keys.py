@@ -67,7 +67,7 @@ def key_pair(folder: Path, name: str) -> tuple[bytes, bytes]:
     public, secret = _load(path)
     if secret is None:
         raise InputError(f"{path} holds no secret key; copy it again from `beamloop keys`")
-    if os.name == "posix" and path.stat().st_mode & 0o077:
+    if path.stat().st_mode & 0o077:
         raise InputError(f"{path} can be read by other users; run `chmod 600` on it")
     return public, secret
 

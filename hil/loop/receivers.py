@@ -22,10 +22,8 @@ class Receivers:
         )
         """[nodes]: the gains of the next slot to begin."""
         self._settings, self._full_scale = config.receiver, config.full_scale
-        self._estimator, self._unheard = (
-            build_estimator(config),
-            np.full_like(self.gains_db, UNHEARD),
-        )
+        self._estimator = build_estimator(config)
+        self._unheard = np.full_like(self.gains_db, UNHEARD)
 
     def estimate(self, round_: Round, gains_db: NDArray[np.int16]) -> None:
         round_.estimates = self._estimator.estimate(

@@ -42,9 +42,8 @@ def build_pilot(config: Config) -> Pilot:
 def pilot_digest(config: Config) -> str:
     """Names the waveform, its sample rate and carrier, and the length of a capture."""
     air = config.pilot.kind, config.sample_rate_hz, config.link.carrier_hz, config.capture_samples
-    return hashlib.sha256(repr(air).encode() + build_pilot(config).samples.tobytes()).hexdigest()[
-        :16
-    ]
+    named = repr(air).encode() + build_pilot(config).samples.tobytes()
+    return hashlib.sha256(named).hexdigest()[:16]
 
 
 @cache

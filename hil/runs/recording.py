@@ -134,7 +134,8 @@ class Recording:
         names, known = self._metric_names, len(self._metric_names)
         for row, record in enumerate(records):
             for name, value in (record.metrics or {}).items():
-                names += [name] * (name not in names and len(names) < MAX_METRICS)
+                if name not in names and len(names) < MAX_METRICS:
+                    names.append(name)
                 if name in names:
                     rows["metrics"][row, names.index(name)] = value
         if self.writer and len(names) > known:
