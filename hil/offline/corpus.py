@@ -59,6 +59,8 @@ class Corpus:
         overrides: Mapping[str, Any],
         policy: Path | None = None,
     ) -> None:
+        if not folders:
+            raise InputError("name at least one run folder")
         for key in overrides:
             if not key.lower().replace("-", "_").startswith(SETTABLE):
                 keys = ", ".join(k + "*" * k.endswith(".") for k in SETTABLE)

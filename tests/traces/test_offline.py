@@ -185,3 +185,8 @@ def test_two_trainings_cannot_share_one_out(swept, tmp_path):
     )
     assert refusals
     assert policy_agent(tmp_path / "policy") == "dqn"
+
+
+def test_an_empty_list_of_runs_is_refused():
+    with pytest.raises(InputError, match="at least one run folder"):
+        evaluate([], "sweep")
