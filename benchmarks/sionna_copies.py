@@ -4,6 +4,7 @@ A step takes each node's reward capture and its next omni probe, from rays to in
 estimates them. It has the advantages that beamloop takes: rays from the same tracer in blocks,
 paths beamformed before there are subcarriers, and only the omni probe's own elements. It is spared
 gain control, the weighing of each capture's evidence, and Gymnasium's checks and infos.
+`torch.compile` makes it slower, since it generates no code for complex numbers.
 """
 
 import numpy as np
@@ -68,10 +69,10 @@ class SionnaCopies:
 
     @torch.inference_mode()
     def step(self, actions):
-        """Observations [copies, size] and rewards [copies], for beams [copies, nodes]."""
+        """The observations, rewards and link rates, for the beams `actions` [copies, nodes]."""
         self._worlds.advance(self._everyone)
         now, self._slot = self._slot, self._look()
-        return self.slot(now, self._slot, torch.from_numpy(actions).T)
+        return self._end_slot(now, self._slot, torch.from_numpy(actions).T.contiguous())
 
     def _look(self):
         """The slot's rays, and each one's subcarriers, which its probe and its reward share."""
@@ -81,7 +82,7 @@ class SionnaCopies:
         by_path = cir_to_ofdm_channel(self._frequencies_hz, gains, delays_s)
         return rays[..., 3:], by_path.view(*rays.shape[:-1], -1)
 
-    def slot(self, now, following, beams):
+    def _end_slot(self, now, following, beams):
         served = self._beamform(*now, self._weights[self._nodes, beams], self._elements)
         true_channel = torch.stack([served, self._beamform(*following, *self._omni)])
         channel, snr = self._estimate(self._capture(true_channel))

@@ -72,7 +72,7 @@ def rows(options: Namespace) -> Iterator[Row]:
         (ours, reward), (both, _) = timer(alone.step), timer(shared.step)
         peer, peers_reward = timer(SionnaCopies(COPIES).step)
         assert abs(peers_reward / reward - 1) < 0.02, "the peer must solve the same task"
-        single_us, one_us, two_us, peer_us = interleaved(single, ours, both, peer)
+        single_us, one_us, two_us, peer_us = interleaved(single, ours, both, peer, repeats=3)
     work = f"A vector environment of {COPIES} copies, on one core"
     yield faster(work, one_us, f"One environment of {released.NAME}", single_us, 12, rate)
     yield faster("The same", one_us, "Sionna PHY, batched", peer_us, 3, rate)
