@@ -15,6 +15,8 @@ from ..launch.signals import guarded
 from . import data, lab, loop, studies, traces, views
 from .streams import outlive_the_terminal
 
+OBJECTS_PER_COLLECTION = 10_000
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for commands in (loop, studies, traces, data, views, lab):
     app.add_typer(commands.app)
@@ -38,6 +40,8 @@ def beamloop(
 def main() -> None:
     # BLAS threads gain nothing at our sizes, and spin on the cores that the nodes need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and the compiler make millions of objects and little garbage.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     outlive_the_terminal()
     die_with_parent()
     try:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,12 +62,20 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
         )
 
 
+def prepare_report() -> None:
+    """Load what the report needs, in time that would be spent waiting."""
+    with suppress(Exception):  # `write_report` will tell of it
+        from ..views.report import figures, writer  # noqa: F401
+
+        figures.load_writers()
+
+
 def write_report(folder: Path) -> None:
     """A run or a study that is already on disk does not fail for want of its report."""
     try:
         from ..views.report import writer
 
-        out.print(f"Report: {writer.write_report([folder])}", soft_wrap=True)
+        out.print(f"Report: {writer.write_report([folder], fork=True)}", soft_wrap=True)
     except Exception as error:
         status.print(f"warning: no report was made: {error}", soft_wrap=True)
 

@@ -148,7 +148,7 @@ def _control(
     config: "Config", out: Path, live: bool, resume: bool, reported: bool, launch: bool
 ) -> None:
     with ExitStack() as page:  # which stays until there is a report to offer
-        stopped = _run(config, out, page if live else None, resume, launch)
+        stopped = _run(config, out, page if live else None, resume, reported, launch)
         from . import console
 
         if stopped or not reported:
@@ -157,7 +157,9 @@ def _control(
             console.write_report(out)
 
 
-def _run(config: "Config", out: Path, page: ExitStack | None, resume: bool, launch: bool) -> bool:
+def _run(
+    config: "Config", out: Path, page: ExitStack | None, resume: bool, reported: bool, launch: bool
+) -> bool:
     """Returns whether a signal stopped it. A live page is started in `page`, if that is given."""
     with stop_on_signals() as stop, ExitStack() as stack:
         from ..runs import session
@@ -191,6 +193,7 @@ def _run(config: "Config", out: Path, page: ExitStack | None, resume: bool, laun
             session.run(
                 config, out, launch=launch, resume=resume,
                 report=report, progress=progress, stop=stop, concluded=summaries.append,
+                meanwhile=console.prepare_report if reported else lambda: None,
             )  # fmt: skip
         show()
     return stop.is_set()

@@ -22,7 +22,7 @@ def report(
     """Write a self-contained report, with each figure also as PDF and CSV."""
     from ..views.report.writer import write_report
 
-    typer.echo(f"Report: {write_report(runs, out)}")
+    typer.echo(f"Report: {write_report(runs, out, fork=True)}")
 
 
 @app.command(epilog="Example: beamloop live runs/first --port 8050")

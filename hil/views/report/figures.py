@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from matplotlib.transforms import Bbox
 
 from ...traces.files import write_atomically
-from ...traces.spreadsheet import write_csv
 from ..looks import GREY
 from .labels import shorts
 
@@ -72,18 +72,20 @@ class Plate:
     header: Sequence[str]
     rows: Iterable[Iterable[Any]]
 
-    def save(self, folder: Path, stem: str, heading: str = "") -> bytes:
-        """Write the CSV and the PDF, which carries any `heading`, and return the SVG."""
-        pdf, svg, box = io.BytesIO(), io.BytesIO(), None
+    def svg(self) -> bytes:
+        svg = io.BytesIO()
         self.figure.savefig(svg, format="svg", metadata={"Date": None})
+        return svg.getvalue()
+
+    def save_pdf(self, path: Path, heading: str = "") -> None:
+        """Any `heading` is added to the figure, above it."""
+        pdf, box = io.BytesIO(), None
         if heading:
             height_in = self.figure.get_figheight()
             self.figure.text(0.5, 1 + 0.06 / height_in, heading, ha="center", weight="bold")
             box = Bbox.from_bounds(0, 0, WIDTH_IN, height_in + HEADING_IN)
         self.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, bbox_inches=box)
-        write_atomically(folder / f"{stem}.pdf", pdf.getvalue())
-        write_csv(folder / f"{stem}.csv", self.header, self.rows)
-        return svg.getvalue()
+        write_atomically(path, pdf.getvalue())
 
 
 @contextmanager
@@ -94,6 +96,16 @@ def house_style() -> Iterator[None]:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
         yield
+
+
+@cache
+def load_writers() -> None:
+    """Load the fonts and the modules that Matplotlib would load for the first figure."""
+    with house_style():
+        figure = Figure()
+        figure.text(0, 0, "0")
+        for kind in ("svg", "pdf"):
+            figure.savefig(io.BytesIO(), format=kind)
 
 
 def canvas(

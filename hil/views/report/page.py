@@ -3,14 +3,17 @@
 import base64
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
 
+from ...traces.spreadsheet import write_csv
 from ..looks import ALL_SCORES, ASSETS, SCORES, Score
+from .aside import Job
 from .digest import Entry
 from .figures import Plate
 
@@ -85,6 +88,8 @@ class Gallery:
     """Saves a page's figures in `folder`, each under a name of its own."""
 
     folder: Path
+    do: Callable[[Job], None]
+    """Writes a PDF, now or before the page is finished."""
     _counts: Counter[str] = field(default_factory=Counter)
     _stems: set[str] = field(default_factory=set)
 
@@ -92,7 +97,9 @@ class Gallery:
         self._counts[plate.name] += 1
         count = self._counts[plate.name]
         stem = f"{plate.name}-{count}" if count > 1 else plate.name
-        svg = base64.b64encode(plate.save(self.folder, stem, heading)).decode()
+        svg = base64.b64encode(plate.svg()).decode()
+        self.do(partial(plate.save_pdf, self.folder / f"{stem}.pdf", heading))
+        write_csv(self.folder / f"{stem}.csv", plate.header, plate.rows)
         self._stems.add(stem)
         # As an image, an SVG can neither run a script nor clash with another's ids.
         return {"source": f"data:image/svg+xml;base64,{svg}", "file": f"{self.folder.name}/{stem}"}
@@ -104,7 +111,7 @@ class Gallery:
                 path.unlink()
 
 
-def render(chapters: Sequence[Chapter], figures: Path) -> bytes:
+def render(chapters: Sequence[Chapter], gallery: Gallery) -> bytes:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
@@ -114,7 +121,7 @@ def render(chapters: Sequence[Chapter], figures: Path) -> bytes:
     )
     page = templates.get_template("report.html").render(
         chapters=chapters,
-        hang=(gallery := Gallery(figures)).hang,
+        hang=gallery.hang,
         kind=lambda part: type(part).__name__,
         spread=_spread,
         version=version("beamloop"),

@@ -1,6 +1,8 @@
 """Writes `report.html`, and each of its figures as a PDF and a CSV."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from operator import call
 from pathlib import Path
 
 from ...compare.comparison import CELLS, RESULT
@@ -8,17 +10,21 @@ from ...errors import InputError
 from ...traces.files import Pathish, paths_of, write_atomically
 from ...traces.reader import Trace
 from ..looks import REPORT
+from .aside import aside
 from .comparison_chapters import comparison_chapters
-from .figures import house_style
-from .page import SIGNATURE, Chapter, render
+from .figures import house_style, load_writers
+from .page import SIGNATURE, Chapter, Gallery, render
 from .run_chapters import run_chapters
 
 
-def write_report(sources: Pathish | Sequence[Pathish], out: Pathish | None = None) -> Path:
+def write_report(
+    sources: Pathish | Sequence[Pathish], out: Pathish | None = None, *, fork: bool = False
+) -> Path:
     """Report on run folders or on a comparison's folder, and return the page's path.
 
     `out` is an HTML file or a folder for one. By default the page goes in the source, or in the
     working folder if there are several. The figures go beside it, in `report-figures`.
+    With `fork`, copies of this process write the PDFs meanwhile, which is a third faster.
     """
     folders = list({source.resolve(): source for source in paths_of(sources)}.values())
     if not folders:
@@ -29,7 +35,11 @@ def write_report(sources: Pathish | Sequence[Pathish], out: Pathish | None = Non
     with house_style():
         chapters = _chapters(folders)
         figures = _make_room(page)
-        write_atomically(page, render(chapters, figures))
+        if fork:
+            load_writers()  # or else each copy would
+        with aside() if fork else nullcontext(call) as do:
+            content = render(chapters, Gallery(figures, do))
+        write_atomically(page, content)
     return page
 
 
