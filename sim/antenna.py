@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ..compiling import helper
 from .beamforming import FIXED_POINT
 from .exact import Doubles, Floats, amplitude_of_db, phasor, stream, times
 from .patterns import GainTable
@@ -40,6 +41,24 @@ class ElementErrors:
         return amplitude * np.array(phasor(phase * (self.phase_deg / 360)))
 
 
+@helper
+def beam_norm(power: Any) -> Any:
+    """From the sum of a beam's squared gain codes. One that is all off counts as one element."""
+    return np.sqrt(power + (power == 0) * FULL_GAIN_CODE**2)
+
+
+@helper
+def element_amplitude(gain_code: Any, least_gain: float, norm: Any) -> Any:
+    return (gain_code + (gain_code == 0) * least_gain) / norm
+
+
+@helper
+def fixed_weight(amplitude: Any, cos: Any, sin: Any, error_re: Any, error_im: Any) -> Any:
+    """re and im, as whole numbers."""
+    re, im = times(cos, sin, error_re, error_im)
+    return np.rint(amplitude * FIXED_POINT * re), np.rint(amplitude * FIXED_POINT * im)
+
+
 class Antenna:
     """An array whose broadside points `facing_deg` from +x towards +y, and `tilt_deg` down.
 
@@ -62,8 +81,8 @@ class Antenna:
         self._phasors = np.array(phasor(np.arange(states) / states))
         self.errors = errors.factors(self.positions.shape[1])
         leakage = 0.0 if errors.leakage_db is None else amplitude_of_db(errors.leakage_db)
-        self._least_gain = leakage * FULL_GAIN_CODE
-        self.largest_gain = amplitude_of_db(errors.gain_db) * max(self._least_gain, 1)
+        self.least_gain = leakage * FULL_GAIN_CODE
+        self.largest_gain = amplitude_of_db(errors.gain_db) * max(self.least_gain, 1)
 
     def weights(self, phase_codes: NDArray[Any], gain_codes: NDArray[Any]) -> NDArray[np.int32]:
         """[beams, 2, elements] fixed-point weights for codes [beams, elements]."""
@@ -72,8 +91,7 @@ class Antenna:
         for rows in (slice(first, first + step) for first in range(0, len(weights), step)):
             amplitudes = self.amplitudes(gain_codes[rows])
             cos, sin = self.phasors(phase_codes[rows])
-            for part, value in enumerate(times(cos, sin, *self.errors)):
-                weights[rows, part] = np.rint(amplitudes * FIXED_POINT * value)
+            weights[rows, 0], weights[rows, 1] = fixed_weight(amplitudes, cos, sin, *self.errors)
         return weights
 
     def amplitudes(self, gain_codes: NDArray[Any]) -> Doubles:
@@ -82,9 +100,9 @@ class Antenna:
         A beam has unit norm, so that the noise is the same through every beam.
         """
         gains = gain_codes.astype(np.int64)
-        power = (gains * gains).sum(axis=1, keepdims=True)
-        norm = np.where(power, np.sqrt(power), FULL_GAIN_CODE)
-        return np.where(gains, gains, self._least_gain) / norm
+        norm = beam_norm((gains * gains).sum(axis=1, keepdims=True))
+        amplitudes: Doubles = element_amplitude(gains, self.least_gain, norm)
+        return amplitudes
 
     def phasors(self, phase_codes: NDArray[Any]) -> Floats:
         """[2, ...]: the cos and sin of each code."""
@@ -109,8 +127,11 @@ class Antenna:
         include the element's, the direction is a place in that table.
         """
         amplitude, left, up = self._heard(paths.direction, patterns)
-        re, im = np.moveaxis(paths.gain, -1, 0) * amplitude
-        return np.stack([re, im, paths.delay_s * spacing_hz, left, up], axis=-1)
+        rays = np.empty((*paths.delay_s.shape, 5))
+        re, im = paths.gain[..., 0] * amplitude, paths.gain[..., 1] * amplitude
+        for column, values in enumerate((re, im, paths.delay_s * spacing_hz, left, up)):
+            rays[..., column] = values
+        return rays
 
     def _heard(self, directions: NDArray[Any], patterns: GainTable | None) -> tuple[Any, Any, Any]:
         """An element's amplitude towards `directions` [..., 3], and their sines left and up.
@@ -118,7 +139,7 @@ class Antenna:
         A patch has the gain pi cos(angle off broadside), and a back lobe 20 dB down.
         """
         (cos, sin), (cos_tilt, sin_tilt) = self._facing, self._tilt
-        x, y, z = np.moveaxis(directions, -1, 0)
+        x, y, z = (directions[..., axis].copy() for axis in range(3))
         level, left = x * cos + y * sin, y * cos - x * sin
         ahead, up = level * cos_tilt - z * sin_tilt, level * sin_tilt + z * cos_tilt
         if patterns is not None:

@@ -43,21 +43,25 @@ class Pairing:
     def __init__(self, wiring: Sequence[int], chains: int, largest_gain: float) -> None:
         self._order, self._chains = list(wiring) or slice(None), chains
         # An element so strong that its weight could outgrow BIAS counts as several weaker ones.
-        self._parts = int(2 * largest_gain * FIXED_POINT / BIAS) + 1
+        self.parts = int(2 * largest_gain * FIXED_POINT / BIAS) + 1
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """[..., elements] as [..., chains, 2, pairs], with a copy for each part of an element."""
+        return self._paired(values[..., None].repeat(self.parts, axis=-1))
 
     def positions(self, positions: Floats) -> Floats:
         """[2, elements] as [chains, 2, 2 * pairs], in the order of a response's half words."""
-        paired = self._paired(positions[..., None].repeat(self._parts, axis=-1))
+        paired = self.spread(positions)
         return np.ascontiguousarray(paired.transpose(1, 0, 3, 2)[..., ::-1]).reshape(
             self._chains, 2, -1
         )
 
     def weights(self, weights: NDArray[np.int32]) -> BeamWeights:
         """From fixed-point weights [beams, 2, elements]."""
-        paired = self._paired((weights[..., None] + np.arange(self._parts)) // self._parts)
+        paired = self._paired((weights[..., None] + np.arange(self.parts)) // self.parts)
         words = paired[..., 0, :] + (paired[..., 1, :] << 32)
         re, im = words.swapaxes(0, 1)
-        own_terms = [_product(plane + BIAS).sum(axis=-1) for plane in (re, im, re + im)]
+        own_terms = [halves_product(plane + BIAS).sum(axis=-1) for plane in (re, im, re + im)]
         pairs, terms = map(np.ascontiguousarray, (words.swapaxes(1, 2), np.stack(own_terms, -1)))
         return BeamWeights(pairs, terms)
 
@@ -73,11 +77,11 @@ class Pairing:
 def steer(
     rays: Doubles, positions: Floats, cos: Floats, sin: Floats, responses: Wide, own_terms: Wide
 ) -> None:
-    """Fill one chain's `responses` [3, paths, pairs] and their `own_terms` [paths, 3].
+    """Fill one chain's `responses` [3, paths, pairs or more] and their `own_terms` [paths, 3].
 
     `positions` is [2, 2 * pairs]. `cos` and `sin` are room for as many values.
     """
-    pairs, halves = responses.shape[2], responses.view(np.int32)
+    pairs, halves = positions.shape[1] // 2, responses.view(np.int32)
     for path in range(len(rays)):
         u, v = f32(rays[path, 3]), f32(rays[path, 4])
         for element in range(2 * pairs):
@@ -93,9 +97,9 @@ def steer(
             re_word, im_word = responses[0, path, pair], responses[1, path, pair]
             responses[2, path, pair] = both = re_word + im_word - BIAS
             sums = (
-                sums[0] + _product(re_word),
-                sums[1] + _product(im_word),
-                sums[2] + _product(both),
+                sums[0] + halves_product(re_word),
+                sums[1] + halves_product(im_word),
+                sums[2] + halves_product(both),
             )
         own_terms[path, 0], own_terms[path, 1], own_terms[path, 2] = sums
 
@@ -125,15 +129,14 @@ def beamform(
 
 
 @helper
-def _product(word: Any) -> Any:
-    """Of a word's two halves."""
+def halves_product(word: Any) -> Any:
     return np.int32(word) * (word >> 32)
 
 
 @inlined
 def _weighted(sums: Sums, re: int, im: int, responses: Wide, path: int, pair: int) -> Sums:
     return (
-        sums[0] + _product(re + responses[0, path, pair]),
-        sums[1] + _product(im + responses[1, path, pair]),
-        sums[2] + _product(re + im + responses[2, path, pair]),
+        sums[0] + halves_product(re + responses[0, path, pair]),
+        sums[1] + halves_product(im + responses[1, path, pair]),
+        sums[2] + halves_product(re + im + responses[2, path, pair]),
     )

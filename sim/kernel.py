@@ -20,7 +20,7 @@ from .noise import Keys, draw_noise, random_bits, unit_interval
 from .patterns import look_up
 
 # Entries of `receiver`, a plain array since that is the cheapest thing to hand to a kernel.
-NOISE_RMS, CYCLES_PER_SAMPLE, RANDOM_PHASE, RANDOM_TIMING, LIMIT, FIRST_BIN, FAULTS = range(7)
+NOISE_RMS, CYCLES_PER_SAMPLE, RANDOM_PHASE, RANDOM_TIMING, LIMIT, FIRST_BIN = range(6)
 # Columns of `copies`. CYCLES stands in for the receiver's CYCLES_PER_SAMPLE.
 GAIN, KEY, SLOT, FIRST_CAPTURE, CYCLES, COLUMNS = range(6)
 
@@ -31,11 +31,12 @@ def render(
     positions: Floats,
     weights: Wide,
     beam_terms: Wide,
-    patterns: Floats,
+    patterns: Floats | None,
     beams: NDArray[np.int16],
     pilot: Floats,
     twiddles: Floats,
     receiver: Doubles,
+    faults: Doubles | None,
     gain: float,
     key: int,
     slot: int,
@@ -50,7 +51,8 @@ def render(
     `rays` is [slots, paths, 5] from `slot` on, and each slot takes an equal run of the captures.
     `pilot` is [3, size]: re, im and signed number of each bin, in the order that `fft` wants.
     `positions` is [chains, 2, elements]. Each chain has a converter of its own, and their codes
-    are summed, unless `only_chain` >= 0. `patterns`, unless empty, stand in for the weights.
+    are summed, unless `only_chain` >= 0. Any `patterns` stand in for the weights. `faults` are
+    those of `convert_impaired`. Where either is None, its code is not compiled.
     Unless `copies` [slots, COLUMNS] is empty, each slot is of another world, with those settings.
     """
     size, length, chains, pairs = pilot.shape[1], samples.shape[1], len(positions), weights.shape[3]
@@ -58,17 +60,17 @@ def render(
     block = block_rows(length, per_slot)
     cycles, limit = receiver[CYCLES_PER_SAMPLE], f32(receiver[LIMIT])
 
-    responses = aligned(paths * 3 * pairs, np.int64).reshape(3, paths, pairs)
-    ray_terms, gains = np.zeros((paths, 3), np.int64), np.empty((per_slot, paths, 2), np.int64)
+    # A cache line between long rows keeps them from evicting each other.
+    stride = pairs + 8 * (pairs > 256)
+    responses = aligned(paths * 3 * stride, np.int64).reshape(3, paths, stride)
+    ray_terms, gains = np.empty((paths, 3), np.int64), np.empty((per_slot, paths, 2), np.int64)
     arrivals = aligned(2 * paths * size, np.float32).reshape(2, paths, size)
-    responses[:, rays.shape[1] :] = arrivals[:, rays.shape[1] :] = 0
     keys, noise_keys = np.empty(block, np.uint64), np.empty(block, np.uint64)
     bits, room = aligned(block * length, np.uint64), fft_room(block, size)
     steps = aligned(3 * max(len(bits), 2 * pairs), np.float32).reshape(3, -1)
     radius, cos, sin = steps[0], steps[1], steps[2]
     carrier = aligned(2 * length, np.float32).reshape(2, length)
-    words, faults = samples.reshape(len(samples), 2 * length), receiver[FAULTS:]
-    impaired = faults[0] + faults[1] + faults[2] > 0
+    words = samples.reshape(len(samples), 2 * length)
 
     for step in range(len(rays)):
         now = slot + step
@@ -84,7 +86,7 @@ def render(
         for chain in range(chains):
             if only_chain >= 0 and chain != only_chain:
                 continue
-            if patterns.size:
+            if patterns is not None:
                 chosen = beams[start : start + per_slot]
                 look_up(patterns, rays[step], chosen, FIXED_POINT**2 / chains, gains)
             else:
@@ -103,13 +105,15 @@ def render(
                 waves = room[fft(room, count, twiddles)]
                 draw_noise(noise_keys[:count], length, bits, radius, cos, sin)
                 own = slice(start + number, start + number + count)
-                if impaired:
+                if faults is not None:
                     convert_impaired(
                         waves, (radius, cos, sin), keys, cycles,
                         faults, noise_rms, limit, words[own], peaks[own],
                     )  # fmt: skip
-                    continue
-                _convert(waves, carrier, radius, cos, sin, noise_rms, limit, words[own], peaks[own])
+                else:
+                    _convert(
+                        waves, carrier, radius, cos, sin, noise_rms, limit, words[own], peaks[own]
+                    )
 
 
 @helper
@@ -127,6 +131,9 @@ def _arrive(
 ) -> None:
     """The pilot's spectrum [paths, size] as it comes along each ray."""
     size = pilot.shape[1]
+    for path in range(len(rays), len(re)):  # absent rays, whose gains are then of no account
+        for k in range(size):
+            re[path, k] = im[path, k] = f32(0)
     for path in range(len(rays)):
         delay = rays[path, 2]
         for k in range(size):

@@ -18,7 +18,6 @@ from .scene import Scene
 
 BLOCK_SLOTS = 256
 ALL_CHAINS = -1
-NO_PATTERNS = np.empty((0, 0, 0), np.float32)
 NO_COPIES = np.empty((0, COLUMNS))
 
 _gain_of_db = cache(amplitude_of_db)
@@ -85,16 +84,16 @@ class Radio:
                 receiver.random_timing,
                 receiver.full_scale if receiver.clips else 32767 // receiver.chains,
                 first_bin,
-                receiver.phase_noise_deg / 360,
-                spur * receiver.full_scale / receiver.chains,
-                receiver.lost_samples,
             ]
         )
+        spur_codes = spur * receiver.full_scale / receiver.chains
+        faults = np.array([receiver.phase_noise_deg / 360, spur_codes, receiver.lost_samples])
+        self._faults = faults if faults.any() else None
         pilot_rms = np.sqrt((pilot.astype(np.int64) ** 2).sum() / len(pilot))
         self._codes_per_pilot_code = amplitude_of_db(pilot_dbm) * codes_per_sqrt_mw / pilot_rms
         self._period = len(pilot)
-        self._pairing = Pairing(receiver.wiring, receiver.chains, antenna.largest_gain)
-        self._positions = self._pairing.positions(antenna.positions)
+        self.pairing = Pairing(receiver.wiring, receiver.chains, antenna.largest_gain)
+        self._positions = self.pairing.positions(antenna.positions)
         self.transmit(pilot)
         self._first_slot = 0
         self._block_rays: Doubles = np.empty(0)
@@ -122,7 +121,7 @@ class Radio:
         """`Antenna.weights`, or whole beams' patterns, as `capture` takes them."""
         if isinstance(weights, GainTable):
             return BeamWeights(np.empty((0,) * 4, np.int64), np.empty((0,) * 3, np.int64), weights)
-        return self._pairing.weights(weights)
+        return self.pairing.weights(weights)
 
     def rays(self, slots: NDArray[np.int64], patterns: GainTable | None = None) -> Doubles:
         """[slots, paths, 5], as `Antenna.rays` gives them."""
@@ -156,11 +155,12 @@ class Radio:
             self._positions,
             weights.pairs,
             weights.own_terms,
-            NO_PATTERNS if patterns is None else patterns.amplitudes,
+            None if patterns is None else patterns.amplitudes,
             beams,
             self._pilot,
             self._twiddles,
             self._settings,
+            self._faults,
             _gain_of_db(gain_db),
             self._key,
             slot,
@@ -198,8 +198,9 @@ class Radio:
 
         See `render` for those, and `for_beams` for the next two.
         """
-        patterns = NO_PATTERNS if weights.patterns is None else weights.patterns.amplitudes
+        patterns = None if weights.patterns is None else weights.patterns.amplitudes
         render(
             rays, positions, weights.pairs, weights.own_terms, patterns, beams, self._pilot,
-            self._twiddles, self._settings, 0.0, 0, 0, 0, ALL_CHAINS, copies, samples, peaks,
+            self._twiddles, self._settings, self._faults, 0.0, 0, 0, 0, ALL_CHAINS, copies,
+            samples, peaks,
         )  # fmt: skip

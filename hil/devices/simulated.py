@@ -1,8 +1,12 @@
 """The front end of the `sim` backend."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...sim.coded_radio import MOST_HELD_WEIGHTS, CodedRadio
+from ...sim.radio import Radio
 from ..phy.codebook import Codebook
 from ..world.world import World
 from .protocol import DeviceInfo
@@ -12,9 +16,13 @@ class SimulatedFrontEnd:
     def __init__(self, world: World, node: int, codebook: Codebook) -> None:
         self.info = DeviceInfo(driver="sim")
         self._capture_samples = world.config.capture_samples
-        self._radio = world.radio(node)
-        weights = codebook.of_node(node).weights_on(self._radio.antenna)
-        self._weights, self._beams = self._radio.load(weights), len(codebook)
+        radio, own, self._beams = world.radio(node), codebook.of_node(node), len(codebook)
+        self._radio: Radio | CodedRadio
+        self._weights: Any
+        if own.phase_codes.size > MOST_HELD_WEIGHTS:
+            self._radio, self._weights = CodedRadio(radio), (own.phase_codes, own.gain_codes)
+        else:
+            self._radio, self._weights = radio, radio.load(own.weights_on(radio.antenna))
         # Load the kernels now, and not against the first slot's deadline.
         self.capture_drive(0, [[0]], 0)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,10 @@ class Codebook(BeamSet):
 
     def digest(self) -> str:
         """Names the beams of all nodes by what they are, wherever they were read from."""
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         digest = hashlib.sha256(
             f"{self.phase_bits}/{self.grid_shape}/{self.phase_codes.shape}".encode()
         )
@@ -100,7 +105,7 @@ class Codebook(BeamSet):
         if self.patterns is not None:
             parts.append(self.patterns.digest)
         for part in (*parts, *(book.digest().encode() for book in self.per_node)):
-            digest.update(bytes(part))
+            digest.update(part if isinstance(part, bytes) else part.ravel().data)
         return digest.hexdigest()[:16]
 
 

@@ -51,6 +51,8 @@ def grid_codebook(config: Config) -> Codebook:
     in_use = np.repeat([(column < c) & (row < r) for c, r in shapes], list(map(len, steps)), axis=0)
     all_steps = np.concatenate(steps)
     sines = all_steps * np.ptp(_places(config), axis=1).astype(bool) / config.spacing_wavelengths
+    phase_codes = _phase_codes(config, all_steps)
+    phase_codes *= in_use
     return Codebook(
         grid_shape=config.grid_shape,
         directions_deg=np.vstack([angles_deg(sines[:-1]), (np.nan, np.nan)]),
@@ -59,7 +61,7 @@ def grid_codebook(config: Config) -> Codebook:
         parents=np.concatenate(parents).astype(np.int16),
         has_omni=True,
         rows=np.arange(len(all_steps)),
-        phase_codes=_phase_codes(config, all_steps) * in_use,
+        phase_codes=phase_codes,
         gain_codes=in_use * np.uint8(FULL_GAIN_CODE),
         phase_bits=config.array.phase_bits,
     )
