@@ -70,16 +70,6 @@ def corners_m(boxes: Doubles) -> Doubles:
 
 
 @helper
-def passes_near(boxes: Doubles, slot: int, box: int, start: Point, step: Point) -> bool:
-    """Whether the whole line touches the box, seen from above. It is quick, and few do."""
-    (dx, dy), cos, sin = step, boxes[slot, box, COS], boxes[slot, box, SIN]
-    aside = (boxes[slot, box, X] - start[0]) * dy - (boxes[slot, box, Y] - start[1]) * dx
-    across = boxes[slot, box, LENGTH] * abs(cos * dy - sin * dx)
-    across += boxes[slot, box, WIDTH] * abs(cos * dx + sin * dy)
-    return abs(aside) <= 0.501 * across
-
-
-@helper
 def crossings(
     boxes: Doubles,
     slot: int,

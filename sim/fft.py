@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiling import helper, inlined, specialised
+from ..compiling import helper, specialised
 from .exact import Floats, phasor, times
 
 Places = NDArray[np.uint32]
@@ -27,7 +27,7 @@ def fft_plan(size: int) -> tuple[Floats, Places]:
     return np.array(twiddles), np.array(places, np.uint32)
 
 
-@inlined
+@helper
 def aligned(count: int, dtype: Any) -> Any:
     """An empty array that starts on a cache line, which the widest vector loads need for speed."""
     room = np.empty(count + CACHE_LINE_BYTES, dtype)
@@ -35,13 +35,13 @@ def aligned(count: int, dtype: Any) -> Any:
     return room[start : start + count]
 
 
-@inlined
+@helper
 def block_rows(length: int, signals: int) -> int:
     """How many of `signals` to process at once, so that they fit in the L1 cache."""
     return max(min(BLOCK_SAMPLES // length, signals), 1)
 
 
-@inlined
+@helper
 def fft_room(signals: int, size: int) -> Floats:
     """Work space [side, re or im, signals, size]. `fft` reads one side and writes the other."""
     return aligned(4 * signals * size, np.float32).reshape(2, 2, signals, size)

@@ -22,16 +22,14 @@ def outlines_of(boxes: Doubles) -> Doubles:
     count = boxes.shape[1]
     outlines = np.empty((len(boxes), 6, -(-count // LANES) * LANES))
     for slot in range(len(boxes)):
-        for box in range(count):
-            cos, sin = boxes[slot, box, COS], boxes[slot, box, SIN]
-            length, width = HALF * boxes[slot, box, LENGTH], HALF * boxes[slot, box, WIDTH]
-            x, y = boxes[slot, box, X], boxes[slot, box, Y]
-            values = x, y, length * cos, length * sin, -width * sin, width * cos
-            for row in range(6):
-                outlines[slot, row, box] = values[row]
-        for box in range(np.uint64(count), np.uint64(outlines.shape[2])):
-            for row in range(6):
-                outlines[slot, row, box] = np.nan
+        for box in range(outlines.shape[2]):
+            own = min(box, count - 1)
+            cos, sin = boxes[slot, own, COS], boxes[slot, own, SIN]
+            length, width = HALF * boxes[slot, own, LENGTH], HALF * boxes[slot, own, WIDTH]
+            outlines[slot, 0, box] = boxes[slot, own, X] if box < count else np.nan
+            outlines[slot, 1, box] = boxes[slot, own, Y]
+            outlines[slot, 2, box], outlines[slot, 3, box] = length * cos, length * sin
+            outlines[slot, 4, box], outlines[slot, 5, box] = -width * sin, width * cos
     return outlines
 
 

@@ -12,7 +12,7 @@ from .blockers import Traffic
 from .exact import SPEED_OF_LIGHT_M_S, Doubles
 from .mirrors import NO_WALL
 from .scene import Paths, with_height
-from .tracing import COPIES, trace
+from .tracing import COPIES, STRENGTH, trace
 
 GROUND_DEPTH_M = 1e3
 """Nothing comes back from the far side of the floor or the ceiling."""
@@ -52,6 +52,7 @@ class FloorPlan:
     def paths(self, node: int, slots: NDArray[np.int64], positions_m: Doubles) -> Paths:
         images = (1 + len(self.walls) ** 2) * (len(COPIES) if self.ceiling_m else 2)
         rays = np.zeros((len(slots), min(self.max_paths, images), 7))
+        rays[..., STRENGTH] = -1
         line_of_sight = np.empty(len(slots), np.bool_)
         if node not in self._pairs:
             self._pairs[node] = _wall_pairs(self.sites_m[node, :2], self._walls)

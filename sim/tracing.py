@@ -56,9 +56,9 @@ def trace(
 ) -> None:
     """Fill `rays` [slots, paths, 7] with re, im, delay, direction and strength, strongest first.
 
-    `pairs` [n, 2] are the walls to bounce off, in turn from the node. `surfaces` has a row for each
-    wall, the floor and the ceiling. `ceiling_m` is 0 in the open. `polarised` is None for
-    `FloorPlan.simple`, so that each model compiles without the other's code.
+    `rays` come as zeros with a strength of -1. `pairs` [n, 2] are the walls to bounce off, in turn
+    from the node. `surfaces` has a row for each wall, the floor and the ceiling. `ceiling_m` is 0
+    in the open. `polarised` is None for `FloorPlan.simple`, so that each model compiles alone.
     """
     simple = polarised is None
     site, eye = (site_m[0], site_m[1], site_m[2]), (site_m[0] + NUDGE_M[0], site_m[1] + NUDGE_M[1])
@@ -66,7 +66,6 @@ def trace(
     outlines = outlines_of(boxes)
     near = np.empty((3 * boxes.shape[1], 2), np.intp)
     room = np.empty(outlines.shape[2], np.int64)
-    rays[:, :, STRENGTH] = -1
     for pair in range(len(pairs)):
         met = pairs[pair, 0], pairs[pair, 1]
         bounces = (met[0] != NO_WALL) + (met[1] != NO_WALL)

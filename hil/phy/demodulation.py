@@ -1,7 +1,6 @@
 """From captures of the OFDM pilot, at known frequency offsets, to their channels."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...compiling import helper
 from ...sim.exact import Doubles, Floats, cosines_and_sines, doubled, f32, half_angle, phasor, times
@@ -18,18 +17,18 @@ def demodulate(
     twiddles: Floats,
     places: Places,
     room: Floats,
-    channel: NDArray[np.complex64],
+    channel: Floats,
     powers: Doubles,
 ) -> None:
-    """Put each capture's Y[k] / X[k] in `channel`, and its mean power in `powers`."""
-    parts, one = channel.view(np.float32), np.uint64(1)
+    """Put each capture's Y[k] / X[k] in `channel`, as re and im, and its mean power in `powers`."""
+    one = np.uint64(1)
     for first in range(0, len(words), room.shape[2]):
         count = min(room.shape[2], len(words) - first)
         for row in range(count):
             fold(words[first + row], offsets[first + row], places, room, row)
         spectra = room[fft(room, count, twiddles)]
         for row in range(count):
-            own, power = parts[first + row], 0.0
+            own, power = channel[first + row], 0.0
             for k in range(np.uint64(len(bins))):
                 re, im = spectra[0, row, bins[k]], spectra[1, row, bins[k]]
                 re, im = times(re, im, equaliser[0, k], equaliser[1, k])
@@ -69,8 +68,8 @@ def _turn_back(
 
 
 @helper
-def rescale(channel: NDArray[np.complex64], snr: float, power: float) -> None:
-    """Scale `channel` [subcarriers] in place, so that its mean power goes from `power` to `snr`."""
-    parts, scale = channel.view(np.float32), f32(np.sqrt(snr / (power + 1e-30)))
-    for index in range(len(parts)):
-        parts[index] *= scale
+def rescale(channel: Floats, snr: float, power: float) -> None:
+    """Scale `channel` in place, so that its mean power goes from `power` to `snr`."""
+    scale = f32(np.sqrt(snr / (power + 1e-30)))
+    for index in range(len(channel)):
+        channel[index] *= scale

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiling import helper
-from ...sim.exact import Doubles
+from ...sim.exact import Doubles, Floats
 from .estimates import LEAST_NOISE, Words
 
 STRONG_SNR = 50.0
@@ -57,15 +57,15 @@ def screen(
 
 
 @helper
-def power_without_spur(channel: NDArray[np.complex64], power: float) -> float:
-    """`power` is the mean of |channel|^2."""
-    parts = channel.view(np.float32)
+def power_without_spur(channel: Floats, power: float) -> float:
+    """`channel` holds re and im in turn, and `power` is the mean of its squared size."""
+    subcarriers = len(channel) // 2
     for _ in range(3):
         total = 0.0
-        for k in range(len(channel)):
-            re, im = parts[2 * k], parts[2 * k + 1]
+        for k in range(subcarriers):
+            re, im = channel[2 * k], channel[2 * k + 1]
             total += min(re * re + im * im, SPUR * power)
-        power = total / len(channel)
+        power = total / subcarriers
     return power
 
 

@@ -27,7 +27,7 @@ from ...sim.exact import (
     phasor,
     turns_of,
 )
-from ...sim.fft import Places, block_rows, fft, fft_plan, fft_room, spectrum
+from ...sim.fft import BLOCK_SAMPLES, Places, block_rows, fft, fft_plan, fft_room, spectrum
 from ..config import Config
 from .demodulation import demodulate, fold, rescale
 from .distortion import MOST_SPUR_SNR, power_without_spur, screen
@@ -52,6 +52,7 @@ TRUST_SNR = 16.0
 PURE_SNR = 1000.0
 """Above this SNR distortion inflates a capture's noise estimate, so that estimate counts less."""
 DETECTION_SIGMAS = 3.5
+COMPLEX = np.dtype(np.complex64)
 
 # Columns of a node's track; the evidence for each whole shift follows them.
 LAG_RE, LAG_IM, FRACTION, SHIFTS = range(4)
@@ -78,33 +79,23 @@ class OfdmEstimator:
         reach = min(int(ppm * 1e-6 * config.link.carrier_hz / self._spacing_hz) + 2, size // 2 - 1)
         self._tracks = np.zeros((len(config.nodes), SHIFTS + 2 * reach + 1))
         self._noise = np.zeros((len(config.nodes), GAIN_STATES, 2))
+        self._room, self._ratios = fft_room(block_rows(size, BLOCK_SAMPLES), size), shift_room(size)
 
     def estimate(
         self, samples: Words, beams: Words, peaks: NDArray[np.uint16], gains_db: Words
     ) -> Estimates:
-        return Estimates(
-            *_estimate(
-                samples,
-                beams,
-                peaks,
-                gains_db,
-                self._tracks,
-                self._noise,
-                self._known,
-                self._equaliser,
-                self._bins,
-                self._twiddles,
-                self._places,
-                self._spacing_hz,
-                self._full_scale,
-                self._screens,
-            )
-        )
+        broken = np.zeros(beams.shape[1], np.bool_) if self._screens else None
+        snr, channel, clipped, sync = _estimate(
+            samples, beams, peaks, gains_db, self._tracks, self._noise, self._known,
+            self._equaliser, self._bins, self._twiddles, self._places, self._spacing_hz,
+            self._full_scale, broken, self._room, self._ratios,
+        )  # fmt: skip
+        return Estimates(snr, channel.view(COMPLEX), clipped, sync)
 
     def channels(
         self, samples: Words, offsets_hz: NDArray[Any], snr: NDArray[Any]
     ) -> NDArray[np.complex64]:
-        return _channels(
+        channel: Floats = _channels(
             np.ascontiguousarray(samples).reshape(-1, 2 * samples.shape[1]),
             offsets_hz.astype(np.float64) / self._spacing_hz,
             snr.astype(np.float64),
@@ -113,6 +104,7 @@ class OfdmEstimator:
             self._twiddles,
             self._places,
         )
+        return channel.view(COMPLEX)
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {"tracks": self._tracks, "noise": self._noise}
@@ -133,19 +125,24 @@ def _estimate(
     places: Places,
     spacing_hz: float,
     full_scale: int,
-    screens: bool,
-) -> tuple[Floats, NDArray[np.complex64], NDArray[np.bool_], Floats]:
+    broken: NDArray[np.bool_] | None,
+    room: Floats,
+    ratios: Floats,
+) -> tuple[Floats, Floats, NDArray[np.bool_], Floats]:
+    """The fields of `Estimates`, with the channel's re and im in turn.
+
+    The last three arguments are work space. Where `broken` [width] is None, captures are not
+    screened for a real receiver's faults, and that code is not compiled.
+    """
     nodes, width, length, _ = samples.shape
     size, subcarriers = len(places), len(bins)
     pairs, periods = length - size, length // size
-    snr = np.zeros((nodes, width), np.float32)
-    channel = np.zeros((nodes, width, subcarriers), np.complex64)
-    clipped = np.zeros((nodes, width), np.bool_)
-    sync = np.zeros((nodes, width, 3), np.float32)
-    lags, offsets, powers = np.empty((width, 3)), np.empty(width), np.empty(width)
-    noises, broken = np.empty(width), np.zeros(width, np.bool_)
-    room, ratios = fft_room(block_rows(size, width), size), shift_room(size)
+    snr, clipped = np.zeros((nodes, width), f32), np.zeros((nodes, width), np.bool_)
+    channel = np.zeros((nodes, width, 2 * subcarriers), f32)
+    sync = np.zeros((nodes, width, 3), f32)
     words = samples.reshape(nodes, width, 2 * length)
+    lags, by_probe = np.empty((width, 3)), np.empty((3, width))
+    offsets, powers, noises = by_probe[0], by_probe[1], by_probe[2]
     sigma = 1 / (periods * np.sqrt(subcarriers))
 
     for node in range(nodes):
@@ -162,17 +159,17 @@ def _estimate(
             clipped[node, probe] = peaks[node, probe] >= full_scale
             re, im, energy = _lag_products(words[node, probe], size)
             lags[probe, 0], lags[probe, 1], lags[probe, 2] = re, im, energy
-        if screens:
+        if broken is not None:
             screen(words[node, :count], size, lags, clipped[node], floor, noises, broken)
         for probe in range(count):
-            if broken[probe]:
+            if broken is not None and broken[probe]:
                 continue
             re, im, energy = lags[probe, 0], lags[probe, 1], lags[probe, 2]
             # Cubing the coherence leaves noise next to no say.
             weight = (re * re + im * im) / (energy * energy * energy + 1e-30)
             track[LAG_RE] += re * weight
             track[LAG_IM] += im * weight
-            if energy > lags[strongest, 2] or broken[strongest]:
+            if energy > lags[strongest, 2] or (broken is not None and broken[strongest]):
                 strongest = probe
         fraction = track[FRACTION] + _wrapped(
             turns_of(track[LAG_RE], track[LAG_IM]) - track[FRACTION]
@@ -184,7 +181,7 @@ def _estimate(
         prior_re, prior_im = phasor(fraction)
 
         for probe in range(count):
-            if broken[probe]:
+            if broken is not None and broken[probe]:
                 offsets[probe] = fraction
                 continue
             re, im, energy = lags[probe, 0], lags[probe, 1], lags[probe, 2]
@@ -193,8 +190,8 @@ def _estimate(
             offsets[probe] = fraction + _wrapped(turns_of(turn_re, turn_im) - fraction)
             signal = (re * turn_re + im * turn_im) / np.sqrt(turn_re * turn_re + turn_im * turn_im)
             residue = max((energy - signal) / pairs, LEAST_NOISE)
-            if screens and noises[probe] < residue / 1.2:  # less is only the bias of a fit
-                residue = noises[probe]
+            if broken is not None and noises[probe] < residue / 1.2:
+                residue = noises[probe]  # a smaller gap is only the bias of a fit
             strength = signal / (pairs * residue * PURE_SNR)
             weight = 1e-9 if clipped[node, probe] else 1 / (1 + strength * strength)
             floor[1] = floor[1] * (1 - 1 / NOISE_CAPTURES) + weight
@@ -218,10 +215,11 @@ def _estimate(
         )
         for probe in range(count):
             power = powers[probe]
-            if screens and power < MOST_SPUR_SNR * floor[0] * periods * periods:
+            if broken is not None and power < MOST_SPUR_SNR * floor[0] * periods * periods:
                 power = power_without_spur(channel[node, probe], power)
             excess = power / (floor[0] * periods * periods) - 1 / periods
-            if broken[probe]:  # its periods do not add up, but its energy is all there
+            if broken is not None and broken[probe]:
+                # Its periods do not add up, but its energy is all there.
                 excess = (lags[probe, 2] / (pairs * floor[0]) - 1) * size / subcarriers
                 clipped[node, probe] = True
             snr[node, probe] = max(excess, sigma)
@@ -241,8 +239,8 @@ def _channels(
     bins: Places,
     twiddles: Floats,
     places: Places,
-) -> NDArray[np.complex64]:
-    channel = np.empty((len(words), len(bins)), np.complex64)
+) -> Floats:
+    channel = np.empty((len(words), 2 * len(bins)), np.float32)
     room, powers = fft_room(block_rows(len(places), len(words)), len(places)), np.empty(len(words))
     demodulate(words, offsets, equaliser, bins, twiddles, places, room, channel, powers)
     for capture in range(len(words)):
