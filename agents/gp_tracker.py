@@ -8,7 +8,7 @@ from pydantic import Field
 from ..compiling import fast_kernel
 from .network import Floats
 from .protocol import NO_BEAM, Arrays, Beams, Measurement, Setup
-from .tracker import SweepingSettings, SweepingTracker, adjacency, around
+from .tracker import SweepingSettings, SweepingTracker, around
 
 MOST_PROBES = 12
 READING_DB = 0.3
@@ -94,7 +94,10 @@ class GpTracker(SweepingTracker):
 
 def _kernel(setup: Setup, likeness: float) -> Floats:
     """[beams, beams]: the correlation of white noise that has spread to each beam's neighbours."""
-    spread = likeness * adjacency(setup, 4)
+    # The last column takes `NO_BEAM`.
+    spread: Floats = np.zeros((setup.beams, setup.beams + 1), np.float32)
+    np.put_along_axis(spread, setup.neighbours[: setup.beams, :4], likeness, axis=1)
+    spread = spread[:, :-1].copy()
     np.fill_diagonal(spread, 1)
     spread /= np.linalg.norm(spread, axis=1, keepdims=True)
     return np.asarray(spread @ spread.T, np.float32)

@@ -272,24 +272,26 @@ def beam_lists(chosen: NDArray[np.bool_]) -> Beams:
     return np.where(np.arange(order.shape[1]) < counts, order, NO_BEAM).astype(np.int16)
 
 
-def adjacency(setup: Setup, neighbours: int) -> NDArray[np.float32]:
-    """[beams, beams]: 1 for each beam itself and its first `neighbours`."""
-    step = np.eye(setup.beams, setup.beams + 1, dtype=np.float32)
-    # The last column takes `NO_BEAM`.
-    np.put_along_axis(step, setup.neighbours[: setup.beams, :neighbours], 1, axis=1)
-    return step[:, :-1]
-
-
 def around(setup: Setup, neighbours: int) -> Beams:
     """[beams, width]: each beam and its neighbours, and theirs while a budget has room."""
-    step = adjacency(setup, neighbours)
-    chosen = step > 0
+    own = np.arange(setup.beams, dtype=np.int16)[:, None]
+    step = np.hstack([own, setup.neighbours[: setup.beams, :neighbours]])
+    chosen = _distinct(step)
     while setup.probe_budget is not None:
-        wider = chosen @ step > 0
-        if wider.sum(axis=1).max() > setup.probe_budget - _SPARE_PROBES or (wider == chosen).all():
+        wider = _distinct(step[np.where(chosen == NO_BEAM, own, chosen)].reshape(len(own), -1))
+        if wider.shape[1] > setup.probe_budget - _SPARE_PROBES or np.array_equal(wider, chosen):
             break
         chosen = wider
-    return beam_lists(chosen)
+    return chosen
+
+
+def _distinct(beams: Beams) -> Beams:
+    """Each row's beams once, in rising order, padded with `NO_BEAM`."""
+    beams = np.sort(beams, axis=1)
+    beams[:, 1:][beams[:, 1:] == beams[:, :-1]] = NO_BEAM
+    # Unsigned, `NO_BEAM` sorts last.
+    beams = np.sort(beams.astype(np.uint16), axis=1).astype(np.int16)
+    return np.ascontiguousarray(beams[:, : (beams != NO_BEAM).sum(axis=1).max()])
 
 
 def scan_order(beams: int) -> Beams:
