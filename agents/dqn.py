@@ -181,15 +181,15 @@ class Dqn(Agent):
         return loss
 
     def _update(self) -> float:
-        from .fitting import chosen_loss
+        from .fitting import counted_loss
 
         batch = self._replay.sample(self._sampler, self.settings.batch)
         targets, beams = batch["rewards"], batch["beams"]
         if self.settings.discount:
             targets += self.settings.discount * self._values_after(batch)
         chosen = np.arange(self.setup.nodes) * self.setup.beams + np.maximum(beams, 0)
-        outputs = self._fitter.model(batch["features"])
-        loss = self._fitter.step(chosen_loss(outputs, chosen, targets, beams != NO_BEAM))
+        outputs = self._fitter.model(batch["features"], chosen)
+        loss = self._fitter.step(counted_loss(outputs, targets, beams != NO_BEAM))
         self._updates += 1
         self._weights = self._fitter.weights()
         self.policy_version += 1

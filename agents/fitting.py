@@ -23,25 +23,33 @@ class Model(nn.Module):
     def __init__(self, network: Network, weights: Floats) -> None:
         super().__init__()
         self.parts = nn.ParameterList(_parts(network, weights))
+        self._layers = list(zip(self.parts[::2], self.parts[1::2], strict=True))
 
-    def forward(self, inputs: Floats) -> Tensor:
-        """Map `inputs` [batch, widths[0]] to [batch, widths[-1]]."""
-        values, parts = torch.from_numpy(inputs), list(self.parts.parameters())
-        for layer, (matrix, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
-            values = torch.addmm(bias, values.relu_() if layer else values, matrix)
-        return values
+    def forward(self, inputs: Floats, chosen: NDArray[np.int64] | None = None) -> Tensor:
+        """Map `inputs` [batch, widths[0]] to [batch, widths[-1]].
+
+        With `chosen` [batch, picks], only those outputs of each row are worked out.
+        """
+        values, (*hidden, (matrix, bias)) = torch.from_numpy(inputs), self._layers
+        for hidden_matrix, hidden_bias in hidden:
+            values = torch.addmm(hidden_bias, values, hidden_matrix).relu_()
+        if chosen is None:
+            return torch.addmm(bias, values, matrix)
+        places = torch.from_numpy(chosen.T.ravel())
+        columns = matrix.gather(1, places.expand(len(matrix), -1)).view(
+            len(matrix), -1, len(inputs)
+        )
+        sums = (columns * values.T.contiguous()[:, None]).sum(0)
+        return (sums + bias.gather(0, places).view_as(sums)).T
 
 
 def _parts(network: Network, flat: Floats) -> list[Tensor]:
     return [torch.from_numpy(part) for layer in network.layers(flat) for part in layer]
 
 
-def chosen_loss(
-    outputs: Tensor, chosen: NDArray[np.int64], targets: Floats, counted: NDArray[np.bool_]
-) -> Tensor:
-    """Smooth L1 between the `chosen` columns and `targets`, where `counted`: all [batch, picks]."""
-    picked = outputs.gather(1, torch.from_numpy(chosen))
-    losses = functional.smooth_l1_loss(picked, torch.from_numpy(targets), reduction="none")
+def counted_loss(outputs: Tensor, targets: Floats, counted: NDArray[np.bool_]) -> Tensor:
+    """Smooth L1 between `outputs` and `targets`, where `counted`: all [batch, picks]."""
+    losses = functional.smooth_l1_loss(outputs, torch.from_numpy(targets), reduction="none")
     return (losses * torch.from_numpy(counted)).mean()
 
 

@@ -49,12 +49,24 @@ class Network:
 
 
 @fast_helper
+def _row_times(row: Floats, matrix: Floats) -> Floats:
+    """Reading the weights is what takes time, and those after a silent unit need not be read."""
+    sums = np.zeros((1, matrix.shape[1]), np.float32)
+    for source in range(len(matrix)):
+        value = row[0, source]
+        for unit in range(matrix.shape[1] if value != 0 else 0):
+            sums[0, unit] += value * matrix[source, unit]
+    return sums
+
+
+@fast_helper
 def forward_in_kernel(weights: Floats, widths: NDArray[np.int64], inputs: Floats) -> Floats:
     start = 0
     for layer in range(len(widths) - 1):
         sources, units = widths[layer], widths[layer + 1]
         bias = weights[start + sources * units :]
-        inputs = inputs @ weights[start : start + sources * units].reshape(sources, units)
+        matrix = weights[start : start + sources * units].reshape(sources, units)
+        inputs = _row_times(inputs, matrix) if len(inputs) == 1 else inputs @ matrix
         least = np.float32(0 if layer < len(widths) - 2 else np.finfo(np.float32).min)
         for row in range(len(inputs)):
             for unit in range(units):

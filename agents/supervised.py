@@ -101,16 +101,15 @@ class Supervised(Agent):
         return losses[-1]
 
     def _update(self) -> float:
-        from .fitting import chosen_loss
+        from .fitting import counted_loss
 
         batch = self._replay.sample(self._sampler, self.settings.batch)
-        every_output = np.tile(np.arange(self.setup.beams), (self.settings.batch, 1))
         total = 0.0
         for node, fitter in enumerate(self._fitters):
             outputs, labels = fitter.model(batch["features"]), batch["labels"][:, node]
             answered = labels.max(axis=1, keepdims=True) > 0
             # Labels lie between 0 and 1, where the smooth L1 loss is the squared error.
-            total += fitter.step(chosen_loss(outputs, every_output, labels, answered))
+            total += fitter.step(counted_loss(outputs, labels, answered))
         return total / self.setup.nodes
 
     def policy(self) -> Arrays:

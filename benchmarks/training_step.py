@@ -1,21 +1,25 @@
 """`dqn` steps with the paper's network, beside Stable-Baselines3 on the same shapes.
 
 A step is one action, one stored transition and one update on a batch of 96. Both sides get the
-same recorded `paper` observations and rewards, so that no simulation is timed.
+same recorded `paper` observations and rewards, so that no simulation is timed. Both replay
+memories are full, as they are for most of the paper's million slots.
 """
 
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import torch
 from stable_baselines3 import DQN
 
-from beamloop.agents import Decision, Reward
+from beamloop.agents import Decision
 from beamloop.agents.dqn_paper import PaperDqn, PaperDqnSettings
 from beamloop.agents.features import Fingerprint
+from beamloop.agents.protocol import Arrays
+from beamloop.agents.state import nest
 from beamloop.hil.config import load_config
 from beamloop.hil.runs.testbed import open_testbed
 from benchmarks.rows import Row, faster, interleaved
@@ -55,7 +59,7 @@ def steppers(steps: int) -> tuple[Callable[[], float], Callable[[], float]]:
         Recorded(np.concatenate([fingerprint(m) for m in seen]), rates, setup.nodes * setup.beams),
         learning_rate=settings.learning_rate,
         buffer_size=settings.replay_slots,
-        learning_starts=settings.batch,
+        learning_starts=settings.replay_slots,
         batch_size=settings.batch,
         gamma=settings.discount,
         train_freq=1,
@@ -67,27 +71,40 @@ def steppers(steps: int) -> tuple[Callable[[], float], Callable[[], float]]:
         seed=0,
     )
 
-    def ours() -> None:
+    def ours(steps: int, learner: PaperDqn = agent) -> None:
         nonlocal slot
         for _ in range(steps):
-            decision = agent.decide(seen[slot % RECORDED_SLOTS])
-            rate = rates[slot % RECORDED_SLOTS]
-            links = records[slot % RECORDED_SLOTS].reward.link_rates
-            agent.learn(Reward(slot, decision.serve, links, rate, rate, decision.memo))
+            decision = learner.decide(seen[slot % RECORDED_SLOTS])
+            reward = records[slot % RECORDED_SLOTS].reward
+            learner.learn(replace(reward, step=slot, beams=decision.serve, memo=decision.memo))
             slot += 1
 
-    def timed(work: Callable[[], object]) -> Callable[[], float]:
+    def theirs(steps: int) -> None:
+        peer.learn(steps, reset_num_timesteps=False)
+
+    def timed(work: Callable[[int], None]) -> Callable[[], float]:
         def per_step_us() -> float:
             start = time.perf_counter()
-            work()
+            work(steps)
             return (time.perf_counter() - start) / steps * 1e6
 
-        work()  # past the steps that have no update yet
+        work(20)
         return per_step_us
 
-    return timed(ours), timed(lambda: peer.learn(steps, reset_num_timesteps=False))
+    # Neither side updates while its memory fills.
+    filler = PaperDqn(setup, PaperDqnSettings(update_every=10**9))
+    ours(RECORDED_SLOTS + 1, filler)
+    agent.restore(_with_full_memory(filler.state(), settings.replay_slots))
+    theirs(settings.replay_slots)
+    return timed(ours), timed(theirs)
+
+
+def _with_full_memory(state: Arrays, slots: int) -> Arrays:
+    held = [name for name, array in state.items() if len(np.atleast_1d(array)) == RECORDED_SLOTS]
+    repeated = {name: np.resize(state[name], (slots, *state[name].shape[1:])) for name in held}
+    return state | repeated | nest("replay", {"added": np.array([slots])})
 
 
 def rows(options: Namespace) -> Iterator[Row]:
-    ours, peer = interleaved(*steppers(300))
+    ours, peer = interleaved(*steppers(200))
     yield faster("A `dqn` step with the paper's network", ours, "Stable-Baselines3", peer, 2)

@@ -6,7 +6,7 @@ from beamloop.agents import Measurement, Reward, Setup
 from beamloop.agents.baselines import best_constant_beams
 from beamloop.agents.dqn import Dqn, DqnSettings
 from beamloop.agents.features import Fingerprint
-from beamloop.agents.fitting import Fitter, chosen_loss, sweep_loss
+from beamloop.agents.fitting import Fitter, counted_loss, sweep_loss
 from beamloop.agents.network import Network, forward
 from beamloop.hil.config import load_config
 from beamloop.hil.errors import InputError
@@ -50,7 +50,7 @@ def test_the_control_path_and_the_fitter_match_torchs_own_layers_and_adam():
         picked = outputs.gather(1, torch.tensor(chosen))
         losses = torch.nn.functional.smooth_l1_loss(picked, torch.tensor(targets), reduction="none")
         loss = (losses * torch.tensor(counted)).mean()
-        own_loss = chosen_loss(fitter.model(inputs), chosen, targets, counted)
+        own_loss = counted_loss(fitter.model(inputs, chosen), targets, counted)
         assert fitter.step(own_loss) == pytest.approx(loss.item(), rel=1e-4)
         adam.zero_grad()
         loss.backward()
