@@ -101,7 +101,7 @@ def wire(folder: Path) -> Target:
         hub = Script([b"a" + hello, *script])
         fleet = Fleet(config, terms, hub, hub, 1, lambda event: event.line())
         fleet.join()
-        fleet.send(0, command, len(reply))
+        fleet.send([(0, command, len(reply))])
         assert (got := fleet.collect(0.5)[0]) is None or got[4:46] == command[4:]
         fleet.wait_until(5)
 

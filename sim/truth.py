@@ -111,8 +111,8 @@ class Channels:
         """[slots, beams]: the mean over subcarriers."""
         return self._snr
 
-    def through(self, beams: NDArray[Any]) -> NDArray[np.complex64]:
-        """[slots, ..., subcarriers] through `beams` [slots, ...]."""
+    def through(self, beams: NDArray[Any], first: int = 0) -> NDArray[np.complex64]:
+        """[slots, ..., subcarriers] through `beams` [slots, ...], from row `first` on."""
         rows, columns = np.divmod(beams.reshape(len(beams), -1), self._gains.shape[3])
-        gains = self._gains[rows, np.arange(len(beams))[:, None], :, columns]
-        return (gains @ self._ramps).reshape(*beams.shape, -1)
+        gains = self._gains[rows, first + np.arange(len(beams))[:, None], :, columns]
+        return (gains @ self._ramps[first : first + len(beams)]).reshape(*beams.shape, -1)

@@ -254,7 +254,7 @@ class Controller:
         if self._receivers:
             self._receivers.estimate(round_, record.gains_db)
         record.rounds.append(round_)
-        if not charged:
+        if charged is None:
             return
         lists = charged.lists
         if silent := round_.silent:

@@ -1,6 +1,7 @@
 """The one check of an agent's decisions. It coerces nothing."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ AGENT_ROUNDS = MAX_ROUNDS - 2
 """A slot's last two rounds are kept for a sweep and the reward capture."""
 
 
-class Probes(NamedTuple):
+@dataclass(slots=True)
+class Probes:
     beams: Beams
     """[nodes, width]"""
     lists: list[list[int]]
@@ -91,7 +93,7 @@ class Checker:
             if not self._can_probe(own):
                 node = lists.index(own)
                 raise self._no_such(node, "probe", own, beams, "; NO_BEAM only pads a row's end")
-        self._last = key, Probes(np.array(array, np.int16, order="C"), lists)
+        self._last = key, Probes(array.astype(np.int16, "C"), lists)
         return self._last[1]
 
     def serve(self, given: Any) -> list[int]:

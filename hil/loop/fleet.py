@@ -71,10 +71,14 @@ class Fleet:
         self._started = True
         return [self._hellos[node].device for node in range(len(self.names))]
 
-    def send(self, node: int, command: bytes, reply_bytes: int) -> None:
-        route = self._routes[node]
-        self._hub.send(route, command)
-        self._pending[route] = node, REPLY + command[HEAD_BYTES:], reply_bytes
+    def send(self, commands: list[tuple[int, bytes, int]]) -> None:
+        """Each is a node, its command and the length of the reply that is due."""
+        routes, send = self._routes, self._hub.send
+        # In one burst, so that ZeroMQ's thread wakes once for them all.
+        for node, command, _ in commands:
+            send(routes[node], command)
+        for node, command, reply_bytes in commands:
+            self._pending[routes[node]] = node, REPLY + command[HEAD_BYTES:], reply_bytes
 
     def collect(self, deadline: float) -> list[bytes | None]:
         """Each node's reply to what was sent: checked against its command, or None."""

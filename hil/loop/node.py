@@ -5,11 +5,11 @@ It keeps nothing that a restart could lose. The controller numbers the captures 
 
 import secrets
 import time
+from array import array
 from collections import Counter
-from functools import cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..config import Config
 from ..devices.protocol import FrontEnd
@@ -32,36 +32,47 @@ from .peer import Handshake
 IDLE_S = 0.1
 """A node that hears nothing for this long says hello."""
 
-Parts = tuple[memoryview, ...]
+Parts = tuple[Any, ...]
+"""Buffers that go into a reply, in order."""
 
 
 class _Captures:
-    """Room for a list of captures, which is used again for each."""
+    """Room for a list of captures, which is used again for each.
 
-    def __init__(self, front_end: FrontEnd, most: int, capture_samples: int) -> None:
-        self._front_end = front_end
-        self._beams = np.zeros(most, np.int16)
+    Most lists are the one before, and checking and slicing cost as much as a simulated capture.
+    """
+
+    def __init__(self, front_end: FrontEnd, beams: int, most: int, capture_samples: int) -> None:
+        self.listed = b""
+        self._capture, self._known_beams = front_end.capture, beams
+        self._room = np.zeros(most, np.int16)
         self._peaks = np.zeros(most, np.uint16)
         self._samples = np.zeros((most, capture_samples, 2), np.int16)
-        self._views = cache(self._first)  # slicing costs as much as a simulated capture
+        self._beams = self._room[:0]
+        self._parts: Parts = ()
 
-    def take(self, slot: int, first: int, beams: bytes, gain_db: int, timed: bool) -> Parts:
+    def choose(self, listed: bytes) -> bool:
+        """Take these beams from now on. False if they are not a list of beams that there are."""
+        count, odd = divmod(len(listed), 2)
+        if odd or count > len(self._room) or max(memoryview(listed).cast("H")) >= self._known_beams:
+            return False
+        if count != len(self._beams):
+            self._beams = self._room[:count]
+            self._parts = self._peaks[:count].data, self._samples[:count].data
+        self._beams.data.cast("B")[:] = self.listed = listed
+        return True
+
+    def take(self, slot: int, first: int, gain_db: int, timed: bool) -> Parts:
         """The peaks, the samples and perhaps the times, until the next call."""
-        listed, listed_bytes, parts = self._views(len(beams) // 2)
-        listed_bytes[:] = beams
-        began_s = time.time()
-        times_s = self._front_end.capture(slot, first, listed, gain_db, self._samples, self._peaks)
+        began_s = time.time() if timed else 0.0
+        times_s = self._capture(slot, first, self._beams, gain_db, self._samples, self._peaks)
         if not timed:
-            return parts
+            return self._parts
+        count = len(self._beams)
         if times_s is None:  # the radio has no clock
-            times_s = began_s + (time.time() - began_s) * (np.arange(len(listed)) + 0.5) / len(
-                listed
-            )
-        return *parts, np.ascontiguousarray(times_s[: len(listed)], np.float64).data
-
-    def _first(self, count: int) -> tuple[NDArray[np.int16], memoryview, Parts]:
-        listed = self._beams[:count]
-        return listed, listed.data.cast("B"), (self._peaks[:count].data, self._samples[:count].data)
+            step_s = (time.time() - began_s) / count
+            return *self._parts, array("d", [began_s + (n + 0.5) * step_s for n in range(count)])
+        return *self._parts, np.ascontiguousarray(times_s[:count], np.float64).data
 
 
 class Node:
@@ -84,12 +95,12 @@ class Node:
         self._front_end = front_end
         self._clock = clock
         self._report = report
-        self._served_beams, self._all_beams = codebook.served_beams, len(codebook)
+        self._served_beams = codebook.served_beams
         self._gains_db = range(
             config.receiver.gain_range_db[0], config.receiver.gain_range_db[1] + 1
         )
-        self._probes = _Captures(front_end, len(codebook), config.capture_samples)
-        self._reward = _Captures(front_end, 1, config.capture_samples)
+        self._probes = _Captures(front_end, len(codebook), len(codebook), config.capture_samples)
+        self._reward = _Captures(front_end, len(codebook), 1, config.capture_samples)
         self._session: int | None = None
         self._sequence = 0
         self._served = NONE
@@ -114,15 +125,14 @@ class Node:
             timed,
             hold_us,
         ) = COMMAND_FIELDS.unpack_from(message)
+        hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
         if session != self._session or sequence <= self._sequence:
             self.drops["stale"] += 1
             return None
         self._sequence = sequence
         probes = message[COMMAND_FIELDS.size :]
         if not (
-            len(probes) % 2 == 0
-            and len(probes) <= 2 * self._all_beams
-            and (not probes or max(memoryview(probes).cast("H")) < self._all_beams)
+            (not probes or probes == self._probes.listed or self._probes.choose(probes))
             and gain_db in self._gains_db
             and NONE <= serve < self._served_beams
             and (reward < 0 or (serve != NONE and slot > 0 and served_gain_db in self._gains_db))
@@ -130,22 +140,20 @@ class Node:
             return _fault(message, "was asked for a beam or a gain that it does not have")
         try:
             reward_capture: Parts = ()
-            hold_until = self._clock.now() + hold_us * 1e-6 if hold_us else 0.0
             if serve != NONE:
                 self._served = serve
                 self._front_end.serve(serve)
                 self._resting = True
                 if reward >= 0:
-                    beam = serve.to_bytes(2, "little")
-                    reward_capture = self._reward.take(
-                        slot - 1, reward, beam, served_gain_db, timed
-                    )
+                    if (beam := serve.to_bytes(2, "little")) != self._reward.listed:
+                        self._reward.choose(beam)
+                    reward_capture = self._reward.take(slot - 1, reward, served_gain_db, timed)
             if hold_us:
                 self._clock.sleep(max(hold_until - self._clock.now(), 0))
             captures: Parts = ()
             if probes:
                 self._resting = False
-                captures = self._probes.take(slot, first, probes, gain_db, timed)
+                captures = self._probes.take(slot, first, gain_db, timed)
         except DeviceError as error:
             self._failed(error)
             return _fault(message, str(error))

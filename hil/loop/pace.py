@@ -28,7 +28,8 @@ class Lockstep:
 
     def slots_overrun(self, rounds: int) -> int:
         """How many further slots the trips of these `rounds` reach into. Real time measures it."""
-        return 0 if self.realtime else max(math.ceil(rounds * self._round_cost - 1e-9) - 1, 0)
+        slots = rounds * self._round_cost - 1e-9
+        return 0 if slots <= 1 or self.realtime else math.ceil(slots) - 1
 
     def excuse(self, slot: int, duration_s: float) -> None:
         """The last `duration_s` are not charged, so they must not make `slot` late."""
@@ -44,6 +45,7 @@ class RealTime(Lockstep):
     realtime = True
 
     def __init__(self, rules: Rules, clock: Clock, probes_take_time: bool) -> None:
+        super().__init__(rules)
         self._now, self._slot_s = clock.now, rules.slot_s
         self._probe_cost = rules.probe_cost * probes_take_time
         self._origin_s = 0.0

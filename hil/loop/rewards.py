@@ -12,8 +12,11 @@ MEASURED = PROBES, REWARD
 
 def unprobed(record: SlotRecord) -> list[int]:
     """The beams in force that need a capture of their own for the reward; else `NO_BEAM`."""
-    pairs = zip(record.commanded, record.probed, strict=True)
-    return [NO_BEAM if beam in own else beam for beam, own in pairs]
+    beams = record.commanded.copy()
+    for node, own in enumerate(record.probed):
+        if beams[node] in own:
+            beams[node] = NO_BEAM
+    return beams
 
 
 def charge(record: SlotRecord, probe_cost: float) -> None:
@@ -21,10 +24,10 @@ def charge(record: SlotRecord, probe_cost: float) -> None:
 
     A node is charged for what it was asked, so one that fails saves no time.
     """
-    record.probes = 0
-    for count, beam, own in zip(record.asked(), record.commanded, record.probed, strict=True):
-        if (count := count + (beam != NO_BEAM and beam not in own)) > record.probes:
-            record.probes = count
+    counts = record.asked()
+    for node, beam in enumerate(unprobed(record)):
+        counts[node] += beam != NO_BEAM
+    record.probes = max(counts)
     left = airtime(record.probes, probe_cost)
     record.waiting = min(record.waited, left)
     record.airtime = left - record.waiting

@@ -73,7 +73,7 @@ def capture_rows(
         return np.zeros(0, layout.CAPTURE), nothing if with_samples else []
     labels = [(r.slot, n, round_.kind) for r in records for n, round_ in enumerate(r.rounds)]
     by_column = np.repeat(labels, [round_.beams.shape[1] for round_ in rounds], axis=0)
-    beams = np.hstack([round_.beams for round_ in rounds])
+    beams = np.concatenate([round_.beams for round_ in rounds], axis=1)
     # Column by column, so that the rows come out in order of slot and round.
     columns, nodes = np.nonzero(beams.T != NO_BEAM)
     rows = np.zeros(len(nodes), layout.CAPTURE)
@@ -81,8 +81,11 @@ def capture_rows(
     rows["slot"], rows["round"] = slots, numbers
     rows["node"], rows["beam"] = nodes, beams[nodes, columns]
 
-    def taken(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        return np.concatenate(arrays, axis=1)[nodes, columns]
+    places = nodes * beams.shape[1] + columns
+
+    def taken(arrays: list[Any]) -> Any:
+        joined = np.concatenate(arrays, axis=1)
+        return joined.reshape(beams.size, *joined.shape[2:]).take(places, axis=0)
 
     if rounds[0].times_s is None:
         earlier_probes = columns - np.searchsorted(by_column[:, 0], slots)
@@ -101,4 +104,5 @@ def capture_rows(
     if not with_samples:
         return rows, []
     samples = np.concatenate([round_.samples for round_ in rounds], axis=1)
-    return rows, [own[applied != NO_BEAM] for own, applied in zip(samples, beams, strict=True)]
+    nodes_samples = zip(samples, beams != NO_BEAM, strict=True)
+    return rows, [own if whole.all() else own.compress(whole, 0) for own, whole in nodes_samples]

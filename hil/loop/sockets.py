@@ -43,7 +43,8 @@ class RouterHub:
         _send(self._socket, message)
 
     def receive(self, timeout_s: float) -> tuple[bytes, bytes] | None:
-        self._wait_at_most(timeout_s)
+        if timeout_s != self._timeout_s:
+            self._wait_at_most(timeout_s)
         try:
             route = _receive(self._socket)
         except zmq.Again:
@@ -76,9 +77,8 @@ class RouterHub:
         return b"", b""
 
     def _wait_at_most(self, timeout_s: float) -> None:
-        if timeout_s != self._timeout_s:
-            self._timeout_s = timeout_s
-            self._socket.setsockopt(zmq.RCVTIMEO, math.ceil(timeout_s * 1000))
+        self._timeout_s = timeout_s
+        self._socket.setsockopt(zmq.RCVTIMEO, math.ceil(timeout_s * 1000))
 
 
 class CurveHub(RouterHub):

@@ -73,19 +73,21 @@ class WireNodes:
         rows, width = probes.beams.tobytes(), probes.beams.shape[1]
         gains_db, captures = record.gains_db.tolist(), record.captures
         served_gains_db = served.gains_db.tolist() if served else gains_db
-        for node, live in enumerate(fleet.live):
-            if not live:
+        timed, size, pack, commands = self._timed, self._capture_bytes, COMMAND_FIELDS.pack, []
+        for node, own in enumerate(probes.lists):
+            if not fleet.live[node]:
                 continue
-            count, serve, reward = len(probes.lists[node]), NONE, NONE
+            count, serve, reward = len(own), NONE, NONE
             if served and unprobed:
                 serve = served.commanded[node]
                 reward = NONE if unprobed[node] == NO_BEAM else served.captures[node]
-            command = COMMAND_FIELDS.pack(
+            command = pack(
                 COMMAND, session, sequence, slot, captures[node], gains_db[node],
-                serve, reward, served_gains_db[node], self._timed, hold_us,
-            ) + rows[2 * node * width : 2 * (node * width + count)]  # fmt: skip
+                serve, reward, served_gains_db[node], timed, hold_us,
+            ) + rows[(start := 2 * node * width) : start + 2 * count]  # fmt: skip
             captures[node] += count
-            fleet.send(node, command, len(command) + (count + (reward >= 0)) * self._capture_bytes)
+            commands.append((node, command, len(command) + (count + (reward >= 0)) * size))
+        fleet.send(commands)
         # Besides its probes, a node may have to go back to its old beam, serve, and measure that.
         return self._now() + hold_s + (2 * width + 3) * self._probe_s + self._timeout_s
 

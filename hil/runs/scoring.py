@@ -14,7 +14,7 @@ from ..loop.rules import Rules
 from ..phy.estimates import without_noise
 from ..phy.scores import airtime, best_ranks, joint_rate, score_against_truth, score_delivery
 from ..traces.layout import TRUTH
-from .truth import TrueChannels, snr_of
+from .truth import TrueChannels
 
 SWEEP_MARGIN = 2.0
 """Noise alone often passes the detector somewhere in a sweep, but not by this factor."""
@@ -41,7 +41,7 @@ class SimulatedScorer:
     ) -> None:
         self._rules, self._truth, self._realtime = rules, truth, realtime
         self._fixed_beams = fixed_beams
-        self._block: tuple[int, list[Channels], NDArray[np.float32]] | None = None
+        self._block: tuple[int, list[Channels]] | None = None
 
     def score(self, rows: NDArray[Any], records: Sequence[SlotRecord]) -> None:
         # BLAS rounds a row by its place in the matrix. Lockstep therefore takes the truth in the
@@ -54,32 +54,25 @@ class SimulatedScorer:
             start = first if self._realtime else first - first % size
             if self._block is None or self._block[0] != start:
                 count = len(rows[part]) if self._realtime else size
-                channels = self._truth.during(np.arange(start, start + count))
-                self._block = start, channels, snr_of(channels)
-            self._score_part(rows[part], records[part], *self._block)
+                self._block = start, self._truth.during(np.arange(start, start + count))
+            self._score_part(rows[part], records[part], first - start, self._block[1])
 
     def _score_part(
-        self,
-        rows: NDArray[Any],
-        records: Sequence[SlotRecord],
-        start: int,
-        channels: list[Channels],
-        block_snr: NDArray[Any],
+        self, rows: NDArray[Any], records: Sequence[SlotRecord], first: int, nodes: list[Channels]
     ) -> None:
-        own, formula = rows["slot"] - start, self._rules.formula
+        """The slots of `rows` are those of `nodes` from row `first` on."""
 
         def through(*beams: Any) -> NDArray[np.complex64]:
             """[lists, slots, nodes, subcarriers], for lists of beams [slots, nodes]."""
-            chosen = np.stack(np.broadcast_arrays(*beams), axis=2)
-            padded = np.zeros((len(block_snr), *chosen.shape[1:]), np.intp)
-            padded[own] = chosen
-            each = np.empty((len(beams), len(rows), *records[0].channels.shape[1:]), np.complex64)
-            for node, truth in enumerate(channels):
-                each[:, :, node] = truth.through(padded[:, node])[own].swapaxes(0, 1)
-            each[np.moveaxis(chosen, 2, 0) == NO_BEAM] = 0
+            chosen = np.stack(np.broadcast_arrays(*beams))
+            each = np.empty((*chosen.shape, records[0].channels.shape[2]), np.complex64)
+            for node, truth in enumerate(nodes):
+                each[:, :, node] = truth.through(chosen[..., node].T, first).swapaxes(0, 1)
+            each[chosen == NO_BEAM] = 0
             return each
 
-        snr, served = block_snr[own], rows["served"]
+        snr = np.stack([node.snr()[first : first + len(rows)] for node in nodes], axis=1)
+        served, formula = rows["served"], self._rules.formula
         rows["best"] = best = snr.argmax(axis=2)
         yardstick = () if self._fixed_beams is None else (self._fixed_beams,)
         new, old, genie, *fixed = through(served, [r.old for r in records], best, *yardstick)

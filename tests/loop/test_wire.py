@@ -171,7 +171,7 @@ def test_in_lockstep_a_missing_or_wrong_reply_fails_the_run(damage, words, mocke
     reply = node.handle(command())
     mocker.patch.object(node, "handle", return_value=damage(reply))
     mocker.patch.object(node, "idle", return_value=None)
-    fleet.send(0, command(), len(reply))
+    fleet.send([(0, command(), len(reply))])
     with pytest.raises(RunError, match=words):
         fleet.collect(WallClock.now() + 0.01)
 
@@ -184,7 +184,7 @@ def test_a_node_is_back_only_once_it_answers_in_time(mocker):
     reply = node.handle(command())
     for answer in (None, None, reply):
         mocker.patch.object(node, "handle", return_value=answer)
-        fleet.send(0, command(), len(reply))
+        fleet.send([(0, command(), len(reply))])
         fleet.collect(0)
         fleet._handle(fleet._routes[0], reply)  # late
         assert fleet.live == [True]
