@@ -1,6 +1,6 @@
 """A whole slot of a study on `street`, beside the release: nodes, agent, scores and the run folder.
 
-A slot's time is that of the study over its slots, from its first batch of records to its last.
+It is timed from the study's first batch of records to its last, which leaves out start-up.
 """
 
 from argparse import Namespace
@@ -27,12 +27,12 @@ THEIRS = {"config": "hil.config", "session": "hil.study.session"}
 
 
 def rows(options: Namespace) -> Iterator[Row]:
-    for agent, learn_slots, least in (("tracker", 0, 2), ("map-dqn", 2000, 1.5)):
+    for agent, learn_slots, repeats, least in (("tracker", 0, 5, 2), ("map-dqn", 2000, 3, 1.5)):
         study = {"agent": agent, "learn_slots": learn_slots, "score_slots": 4000 - learn_slots}
         with (
             released.timer(STUDY.format(**OURS, **study), released=False) as ours,
             released.timer(STUDY.format(**THEIRS, **study), released=True) as theirs,
         ):
-            ours_us, their_us = interleaved(ours, theirs)
+            ours_us, their_us = interleaved(ours, theirs, repeats=repeats)
         work = f"A whole slot of a study, `{agent}`"
         yield faster(work, ours_us, released.NAME, their_us, least)

@@ -47,6 +47,8 @@ def test_the_control_path_and_the_fitter_match_torchs_own_layers_and_adam():
         outputs = twin(torch.tensor(inputs))
         ours = forward(fitter.weights(), network.widths, inputs)
         np.testing.assert_allclose(ours, outputs.detach(), atol=1e-3)
+        one_row = forward(fitter.weights(), network.widths, inputs[:1])
+        np.testing.assert_allclose(one_row, outputs.detach()[:1], atol=1e-3)
         picked = outputs.gather(1, torch.tensor(chosen))
         losses = torch.nn.functional.smooth_l1_loss(picked, torch.tensor(targets), reduction="none")
         loss = (losses * torch.tensor(counted)).mean()

@@ -55,6 +55,15 @@ def test_a_reply_names_what_was_applied_and_carries_its_captures():
     assert node.handle(sent) == expected
 
 
+def test_a_reply_does_not_depend_on_the_lists_that_came_before():
+    used, _ = new_node()
+    welcome(used)
+    for sequence, beams in enumerate(([3, 5], [3, 5], [5, 3], [13], [5, 3], [], [1], [5, 3]), 11):
+        sent, (fresh, _) = command(sequence, beams=beams, serve=sequence % 3, reward=0), new_node()
+        welcome(fresh)
+        assert used.handle(sent) == fresh.handle(sent)
+
+
 def test_a_node_ignores_old_sessions_old_commands_and_old_welcomes():
     node, _ = new_node()
     assert node.handle(command()) is None

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from beamloop.hil.phy.scores import airtime, joint_rate, score_against_truth, score_delivery
+from beamloop.hil.phy.scores import airtime, joint_rate, rates, score_against_truth, score_delivery
 from beamloop.hil.traces import layout
 from beamloop.hil.traces.summary import Summary
 
@@ -12,6 +12,14 @@ def test_powers_add_when_matched_and_amplitudes_as_printed():
     channel = np.array([[3, 1j], [-3, 2j]])
     assert joint_rate(channel, "matched") == pytest.approx((math.log2(19) + math.log2(6)) / 2)
     assert joint_rate(channel, "printed") == pytest.approx((0 + math.log2(10)) / 2)
+
+
+@pytest.mark.parametrize("amplitude", [1e-3, 1, 1e15])
+def test_rates_hold_from_a_faint_channel_to_one_whose_product_would_overflow(amplitude):
+    channel = amplitude * np.random.default_rng(0).normal(size=(2, 3, 1024, 2)) @ [1, 1j]
+    snr = np.abs(channel) ** 2
+    snr = np.concatenate([snr, snr.sum(axis=1, keepdims=True)], axis=1)
+    np.testing.assert_allclose(rates(channel, "matched"), np.log2(1 + snr).mean(axis=2), rtol=1e-5)
 
 
 def test_a_sweep_of_512_beams_leaves_the_published_share_of_a_slot():
