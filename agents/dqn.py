@@ -32,7 +32,7 @@ class DqnSettings(Settings):
     learning_rate: float = Field(2e-3, gt=0, le=1)
     """Adam's step size."""
     discount: float = Field(0.0, ge=0, lt=1)
-    """Zero by default, since a beam does not move the car."""
+    """The weight of the next slot's value. Zero will do, since a beam does not move the car."""
     batch: int = Field(96, ge=1, le=65536)
     """Experiences per update."""
     update_every: int = Field(1, ge=1)

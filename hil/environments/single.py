@@ -99,10 +99,8 @@ class BeamEnv(gymnasium.Env[Floats, Any]):
             testbed = stack.enter_context(
                 open_testbed(self.config, score_slot=self.task.score_slot)
             )
-            self._rules, self._scorer = (
-                testbed.rules,
-                testbed.scorer(self.config.record.sweep_every),
-            )
+            self._rules = testbed.rules
+            self._scorer = testbed.scorer(self.config.record.sweep_every)
             self._summary = Summary(self._rules.nodes, self._rules.served_beams)
             controller = testbed.controller(self._unscored.append)
             self._measurement = controller.start(self.task.first_probes)

@@ -77,11 +77,10 @@ class Worlds:
         """
         nodes, copies, _ = self._settings.shape
         width, length = beams.shape[1], self._task.config.capture_samples
-        settings = np.empty((2, len(beams)))
-        settings[0], settings[1] = self._gains[gains_db - self._lowest_db], first_captures
-        self._settings[..., GAIN], self._settings[..., FIRST_CAPTURE] = settings.reshape(
-            2, copies, nodes
-        ).mT
+        by_link = np.empty((2, len(beams)))
+        by_link[0], by_link[1] = self._gains[gains_db - self._lowest_db], first_captures
+        gains, firsts = by_link.reshape(2, copies, nodes).mT
+        self._settings[..., GAIN], self._settings[..., FIRST_CAPTURE] = gains, firsts
         samples = np.empty((nodes, copies * width, length, 2), np.int16)
         peaks = np.empty((nodes, copies * width), np.uint16)
         by_node = beams.reshape(copies, nodes, width).swapaxes(0, 1).reshape(nodes, -1)
