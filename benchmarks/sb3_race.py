@@ -94,7 +94,9 @@ def race_dqn(config, referee, options):
 
         controller = testbed.controller(lambda record: learning.submit(record.reward))
         referee.start()
-        controller.drive(agent, agent.start(), lambda slot: referee.is_over(slot, policy))
+        controller.drive(
+            agent, agent.start(), NO_END, lambda: referee.is_over(controller.slot + 1, policy)
+        )
 
 
 class NodesAsEnvs(VecEnv):
