@@ -16,6 +16,7 @@ FRESH_PENALTY = 0.8
 """Of the beams that a path may have moved to, one just probed counts this much less."""
 SCAN_SHARE = 0.003
 """Of a slot, at most."""
+BLOCK_BEAMS = 64
 
 
 class PathFitSettings(SweepingSettings):
@@ -46,9 +47,12 @@ class PathFit(SweepingTracker):
 
     def __init__(self, setup: Setup, settings: PathFitSettings) -> None:
         super().__init__(setup, settings)
-        self._amplitudes = np.array([_amplitudes(setup, node) for node in range(setup.nodes)])
-        nearby = np.square(self._amplitudes).mean(axis=2)
-        self._nearby = nearby / np.maximum(nearby.max(axis=2, keepdims=True), 1e-30)
+        # Nodes with the same beams share one table, which grows with the square of the beams.
+        books = range(setup.nodes if setup.node_neighbours else 1)
+        self._amplitudes = np.array([_amplitudes(setup, node) for node in books])
+        nearby = np.array([[np.square(near).mean(axis=0) for near in a] for a in self._amplitudes])
+        nearby /= np.maximum(nearby.max(axis=2, keepdims=True), 1e-30)
+        self._nearby = np.broadcast_to(nearby, (setup.nodes, *nearby.shape[1:]))
         self._weights = np.zeros((setup.nodes, setup.beams), np.float32)
         self._scanned = np.zeros(1, np.int64)
         self._order = scan_order(setup.beams)
@@ -83,8 +87,12 @@ def _amplitudes(setup: Setup, node: int) -> Floats:
     neighbours = setup.of_node(node).neighbours[: setup.beams]
     apart_deg = (own_deg[neighbours, 0] - own_deg) * (neighbours != NO_BEAM)[..., None]
     near_deg = np.concatenate([own_deg, *(own_deg + step * apart_deg for step in STEPS)], axis=1)
-    gains = setup.patterns[node](near_deg.reshape(-1, 2))[: setup.beams]
-    return np.abs(gains).T.reshape(setup.beams, -1, setup.beams).astype(np.float32)
+    amplitudes = np.empty((*near_deg.shape[:2], setup.beams), np.float32)
+    for first in range(0, setup.beams, BLOCK_BEAMS):
+        block = slice(first, first + BLOCK_BEAMS)
+        gains = setup.patterns[node](near_deg[block].reshape(-1, 2))[: setup.beams]
+        amplitudes[block] = np.abs(gains).T.reshape(amplitudes[block].shape)
+    return amplitudes
 
 
 @fast_kernel
@@ -99,7 +107,7 @@ def _fit(snr: Floats, weights: Floats, amplitudes: Floats, paths: int) -> tuple[
             peaks[node, path], weight = left[home], weights[node].copy()
             weight[home] = 1
             read, most = np.flatnonzero(weight), -1.0
-            for pattern in amplitudes[node, home]:
+            for pattern in amplitudes[node % len(amplitudes), home]:
                 overlap, energy = 0.0, 1e-30
                 for beam in read:
                     overlap += weight[beam] * pattern[beam] * np.sqrt(left[beam])
