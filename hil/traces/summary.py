@@ -82,11 +82,16 @@ class Summary:
         self._missed_slots = self._rounds = self._decisions = 0
 
     def add(self, slots: NDArray[Any]) -> "Summary":
-        self._rest = np.concatenate([self._rest, layout.converted(slots, self._rest.dtype)])
-        while len(self._rest) >= self._block_slots:
-            block, self._rest = np.split(self._rest, [self._block_slots])
-            self._scores.add(block)
-            self._links.add(block)
+        # Copying records is slow, so whole blocks are summed where they lie.
+        size, dtype = self._block_slots, self._rest.dtype
+        head, more = np.split(slots, [-len(self._rest) % size])
+        self._rest = np.concatenate([self._rest, layout.converted(head, dtype)])
+        if len(self._rest) % size == 0:
+            *blocks, tail = np.split(more, range(size, len(more) + 1, size))
+            for block in self._rest, *blocks:
+                self._scores.add(block)
+                self._links.add(block)
+            self._rest = layout.converted(tail, dtype).copy()
         self._missed_slots += int(slots["missed"].sum())
         self._rounds += int(slots["rounds"].sum())
         self._decisions += int(np.count_nonzero(slots["rounds"]))
