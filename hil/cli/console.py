@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,24 +80,13 @@ def write_report(folder: Path) -> None:
         status.print(f"warning: no report was made: {error}", soft_wrap=True)
 
 
-@contextmanager
-def compiling_notice() -> Iterator[None]:
+def compiling_notice() -> AbstractContextManager[None]:
     """Explains the wait of a first run."""
-    from numba.core import event
+    from ...compiling import on_first_compile
 
-    class Notice(event.Listener):  # type: ignore[misc]
-        told = False
-
-        def on_start(self, _: object) -> None:
-            if not self.told:
-                self.told = True
-                status.print("compiling kernels, which only a first run has to do")
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield
+    return on_first_compile(
+        lambda: status.print("compiling kernels, which only a first run has to do")
+    )
 
 
 @contextmanager

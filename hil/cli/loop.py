@@ -128,6 +128,14 @@ def node(
             raise typer.Exit(error.exit_status) from None
 
 
+@app.command(hidden=True, epilog="Example: beamloop warm street")
+def warm(config: ConfigName) -> None:
+    """Compile the controller's kernels, but for the agent's. A first run starts this."""
+    from ..runs.warm import warm_controller
+
+    warm_controller(configured(config, None))
+
+
 @app.command(epilog="Example: beamloop keys street --out keys")
 def keys(
     config: ConfigName,

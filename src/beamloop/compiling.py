@@ -9,14 +9,15 @@ import inspect
 import os
 import pickle
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import numba
 import scipy.linalg  # noqa: F401  Numba would load this BLAS later, after threads were limited.
+from numba.core import event
 from numba.extending import register_jitable
 
 _EXACT = {"error_model": "numpy", "fastmath": False}
@@ -55,6 +56,22 @@ def kernel(function: Callable[..., Any], fastmath: bool = False) -> Any:
 
 
 fast_kernel = partial(kernel, fastmath=True)
+
+
+@contextmanager
+def on_first_compile(hook: Callable[[], object]) -> Iterator[None]:
+    """Call `hook` once, if a kernel within the block is not in the cache."""
+    once = cache(hook)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            once()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def _source_folders(function: Callable[..., Any]) -> frozenset[Path]:
