@@ -21,6 +21,8 @@ GROUPS = {
     "realtime": "loop_rows:realtime_rows",
     "tail": "loop_rows:tail_rows",
     "vector": "vector_rates:rows",
+    "start": "start_rows:start_rows",
+    "large": "start_rows:large_rows",
     "capture": "capture_rates:rows",
     "training": "training_step:rows",
     "race": "sb3_race:rows",

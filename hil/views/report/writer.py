@@ -24,7 +24,7 @@ def write_report(
 
     `out` is an HTML file or a folder for one. By default the page goes in the source, or in the
     working folder if there are several. The figures go beside it, in `report-figures`.
-    With `fork`, copies of this process write the PDFs meanwhile, which is a third faster.
+    With `fork`, copies of this process write the PDFs meanwhile.
     """
     folders = list({source.resolve(): source for source in paths_of(sources)}.values())
     if not folders:
