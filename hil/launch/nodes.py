@@ -2,12 +2,13 @@
 
 import gc
 import multiprocessing
+import signal
 import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from multiprocessing.connection import wait
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.queues import SimpleQueue
 
@@ -19,7 +20,7 @@ from ..loop.clock import WallClock
 from ..loop.messages import largest_command_bytes
 from ..loop.node import IDLE_S, Node
 from ..phy.codebook import build_codebook
-from ..traces.events import Event, Report
+from ..traces.events import Event, Report, ignore
 from ..world.world import World
 from .children import GRACE_S, die_after
 
@@ -49,9 +50,11 @@ class Host:
             open_front_end(self._config, indices[0], self._codebook, self._world)  # loads kernels
         gc.freeze()
         processes = {index: self._fork(index) for index in indices}
+        stopped, waiting = FORK.Pipe(duplex=False)
+        threading.Thread(target=self._tell_of_stop, args=(waiting,), daemon=True).start()
         try:
             while not self._stop.is_set():
-                wait([process.sentinel for process in processes.values()], IDLE_S)
+                wait([stopped, *(process.sentinel for process in processes.values())], IDLE_S)
                 for index, process in processes.items():
                     if process.exitcode is not None and not self._stop.is_set():
                         processes[index] = self._replace(index, process.exitcode)
@@ -63,6 +66,11 @@ class Host:
                 process.join(max(deadline - time.monotonic(), 0))
                 process.kill()
         return None
+
+    def _tell_of_stop(self, pipe: Connection) -> None:
+        self._stop.wait()
+        with suppress(OSError):  # `run` has seen it by itself, and gone
+            pipe.send_bytes(b"")
 
     def _be(self, index: int) -> None:
         config, codebook, name = self._config, self._codebook, self._config.nodes[index].name
@@ -80,6 +88,8 @@ class Host:
 
     def _fork(self, index: int) -> BaseProcess:
         def be() -> None:
+            if self._world and self._report is ignore:  # nothing to put away, and nobody to tell
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
             if parent := multiprocessing.parent_process():
                 die_after(parent.join)
             try:
