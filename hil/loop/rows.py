@@ -72,7 +72,8 @@ def capture_rows(
         nothing: Any = [np.empty(0, np.int16)] * len(rules.nodes)
         return np.zeros(0, layout.CAPTURE), nothing if with_samples else []
     labels = [(r.slot, n, round_.kind) for r in records for n, round_ in enumerate(r.rounds)]
-    by_column = np.repeat(labels, [round_.beams.shape[1] for round_ in rounds], axis=0)
+    widths = [round_.beams.shape[1] for round_ in rounds]
+    by_column = np.repeat(labels, widths, axis=0)
     beams = np.concatenate([round_.beams for round_ in rounds], axis=1)
     # Column by column, so that the rows come out in order of slot and round.
     columns, nodes = np.nonzero(beams.T != NO_BEAM)
@@ -103,6 +104,10 @@ def capture_rows(
     rows["flags"] = kinds + clipped * layout.CLIPPED + detected * layout.DETECTED
     if not with_samples:
         return rows, []
-    samples = np.concatenate([round_.samples for round_ in rounds], axis=1)
-    nodes_samples = zip(samples, beams != NO_BEAM, strict=True)
-    return rows, [own if whole.all() else own.compress(whole, 0) for own, whole in nodes_samples]
+    # A sweep's samples are large, so each is copied once. Padding is at the end of a row.
+    in_round = np.repeat(np.arange(len(rounds)), widths)[columns]
+    counts = np.bincount(nodes * len(rounds) + in_round, minlength=len(beams) * len(rounds))
+    return rows, [
+        np.concatenate([r.samples[node, :count] for r, count in zip(rounds, own, strict=True)])
+        for node, own in enumerate(counts.reshape(len(beams), -1).tolist())
+    ]
