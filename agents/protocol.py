@@ -111,6 +111,8 @@ class Setup:
     """Whether `Measurement.side` holds the mobile's position."""
     origin_deg: Origin | None = None
     """The latitude and longitude from which it counts east and north, if it came from degrees."""
+    realtime: bool = False
+    """Slots will not wait, so whatever is slow to load or compile belongs in `__init__`."""
 
     @property
     def beams(self) -> int:

@@ -19,7 +19,7 @@ from beamloop.hil.world.world import World
 from beamloop.sim.beam_matrix import BeamMatrix
 from beamloop.sim.truth import Truth
 
-BLOCK_SLOTS = 250
+BLOCK_SLOTS, TESTBED_PASS_SLOTS = 250, 130
 
 
 @dataclass
@@ -62,8 +62,11 @@ def drive_of(config, slots, score_slot=None):
     )
 
 
-def random_config(seed):
-    """A street, square or room of its own size, with its own arrays, beams, traffic and power."""
+def random_config(seed, testbed=False):
+    """A street, square or room of its own size, with its own arrays, beams, traffic and power.
+
+    A `testbed` has one station with a row of overlapping beams, which the mobile passes soon.
+    """
     random = np.random.default_rng([seed, 17])
 
     def pick(*options):
@@ -71,11 +74,14 @@ def random_config(seed):
 
     half_m, width_m = random.uniform(15, 70), random.uniform(14, 40)
     shape = pick((32, 8), (32, 8), (32, 8), (16, 16), (16, 8), (32, 4), (16, 4), (16, 1), (8, 1))
+    if testbed:
+        half_m, shape = width_m * random.uniform(0.4, 0.9), pick((16, 1), (16, 1), (12, 1))
     codebook = {"kind": "dft", "oversampling": [pick(1, 2) if shape[1] == 1 else 1, 1]}
-    if shape[1] == 1 and pick(True, True, False):
-        beams = int(random.integers(2, 5) * shape[0])
+    if testbed or (shape[1] == 1 and pick(True, True, False)):
+        beams = int(random.integers(2 + testbed, 6 if testbed else 5) * shape[0])
         codebook = {"kind": "indices", "beams": beams, "span_deg": [-55, 55]}
     count, height_m = pick(1, 2, 3, 4, 4, 4, 4), random.uniform(3, 10) if shape[1] > 1 else 2.0
+    count = 1 if testbed else count
     nodes = [
         {
             "name": f"bs{node}",
@@ -117,6 +123,7 @@ def random_config(seed):
         scene = {key: scene[key] for key in ("routes", "score_routes")} | {"walls": walls}
     speed_kmh = 80.0
     step_m = pick(0.1, 0.2, 0.3, 0.3, 0.3, 0.5, 1.0) * (1 if shape[1] > 1 else pick(1, 2))
+    step_m = 2 * half_m / TESTBED_PASS_SLOTS if testbed else step_m
     return load_config(
         "street",
         {
@@ -134,13 +141,13 @@ def random_config(seed):
     )
 
 
-def play(agent, drive, seed=0, on_slot=None, readings=None, position_error_m=None):
+def play(agent, drive, seed=0, on_slot=None, position_error_m=None):
     """The scores of the slots after `learn_slots`, charged as the controller charges them.
 
     `on_slot(slot, decision)` stands in for the agent's learning.
     """
     setup, generator = agent.setup, np.random.default_rng(seed)
-    readings = drive.readings(generator) if readings is None else readings
+    readings = drive.readings(generator)
     slots, nodes = len(readings), np.arange(setup.nodes)[:, None]
     answered, none = np.ones(setup.nodes, bool), np.zeros((setup.nodes, 0, 0), np.complex64)
     chosen, counts = np.zeros((slots, setup.nodes), np.int16), np.zeros((2, slots))
@@ -153,7 +160,7 @@ def play(agent, drive, seed=0, on_slot=None, readings=None, position_error_m=Non
                 slot, number, new_pass and not number, answered, probes, snr, snr < 0, none
             )
             if position_error_m is not None:
-                error_m = generator.normal(0, position_error_m, 3)
+                error_m = generator.normal(0, position_error_m, 2)
                 measurement.side = {"position_m": drive.position_m[slot] + error_m}
             for own, beams in zip(probed, probes.tolist(), strict=True):
                 own += beams

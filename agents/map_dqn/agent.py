@@ -1,192 +1,184 @@
-"""The agent: joins the planner on the control path to the map, the survey and the learner."""
+"""The agent: one round from top to bottom, the map's upkeep, and what is saved."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .. import NO_BEAM, Agent, Decision, Measurement, Reward, Settings, Setup
-from ..network import Floats
-from ..protocol import Arrays, Beams
-from ..ranking import ranked_measured
+from ..network import Floats, forward
+from ..protocol import NO_BEAM, Agent, Arrays, Beams, Decision, Measurement, Reward, Settings, Setup
 from ..state import nest, unnest
-from ..tracker import rest_of_sweep, scan_order
-from . import features, radio_map
-from .candidates import ACTIONS
-from .experience import Memo, Offer
-from .links import new_links
-from .planning import SERVE, STATUS, TAKE_SWEEP, Board, plan
+from ..tracker import beam_lists
+from . import belief
+from .actions import ACTIONS, FEATURES, SWEEP, describe, propose
+from .choice import FIRST_PRICE, NETWORK, PROBE, SERVE, by_rule, choose, set_prices
+from .learner import Learner
+from .radio_map import NOWHERE_M, USUAL_CONTRAST_DB, RadioMap, oldest_first, remember
 from .settings import MapDqnSettings
+from .status import STATUS
 from .survey import Survey
-from .values import NETWORK, initial_weights
+from .track import AGE, DETECTED_DB, FLOOR_DB, LINK, SEEN, WINS, new_track, observe
 
-if TYPE_CHECKING:
-    from .learner import Learner
-
-FIRST_BUDGET_PRICE = 0.002
-MOST_HIDDEN_SWEEPS = 100
+PRETRAINED = Path(__file__).with_name("pretrained.npy")
+NEW_MISFIT = 0.4
+"""In scored slots, a full map takes in only sweeps and slots that it matches worse than this."""
 
 
 class MapDqn(Agent):
-    """`decide` alone touches the board and the map; `learn` only swaps in new weights."""
+    """`decide` alone touches the track and the map; `learn` only swaps in new `weights`."""
 
     settings_type: ClassVar[type[Settings]] = MapDqnSettings
-    learns = True
-    probes_any_beam = True
-    features = features.NAME
+    learns, features = True, "map-dqn-1"
     max_epochs = 1
     """A second time round, the map would hold each slot's own answer."""
 
     def __init__(self, setup: Setup, settings: MapDqnSettings) -> None:
         super().__init__(setup, settings)
-        self._board = _new_board(setup, settings)
-        self._status, self._parts = self._board.status[0], self._board.parts()
-        self._survey = Survey(setup, settings.learn_sweeps)
-        self._generator = np.random.default_rng(setup.seed)
-        self._learner: Learner | None = None
-        self._start_from(initial_weights(self._generator))
-        self._offers: list[Offer] = []
-        self._new_pass = self._sweeping = False
+        self._state: Any = np.zeros(1, STATUS)
+        self._status = status = self._state[0]
+        status["probe_cost"], status["round_cost"] = setup.probe_cost, setup.round_cost
+        status["budget"], status["budget_price"] = setup.probe_budget or 0, FIRST_PRICE
+        status["delay"], status["max_rounds"] = setup.delay_slots, settings.max_rounds
+        status["moves"], status["contrast_db"] = settings.motion, USUAL_CONTRAST_DB
+        status["step"] = self._step = -1
+        self._track, self._neighbours, self._parents = new_track(setup)
+        self._links = np.zeros(setup.nodes, LINK)
+        self._map = RadioMap.empty(setup.nodes, setup.beams, settings.map_sweeps)
+        # With a whole probe set to go by, a node finds a closer row by itself.
+        groups = 1 if settings.sharing and not setup.probe_set else setup.nodes
+        self._costs = np.zeros((groups, belief.COST_LINES, settings.map_sweeps), np.float32)
+        self._matches = np.zeros((groups, belief.MATCHES), belief.MATCH)
+        self._survey = Survey(setup, settings.learn_sweeps, settings.map_sweeps)
+        self._rounds: list[Any] = []
         self._held: Decision | None = None
+        self._position_m = [NOWHERE_M, NOWHERE_M]
+        untrained = NETWORK.initial_weights(np.random.default_rng(setup.seed))
+        self.start_from(np.load(PRETRAINED) if settings.pretrained else untrained)
+        if setup.realtime and not setup.frozen:
+            remember(self._state.copy(), self._map.levels[:0], self._map.tops, self._track)
+            self.learner.warm_up(self._state, self._links, self._track)
+
+    def start_from(self, weights: Floats) -> None:
+        self.weights = weights
+        self.learner = Learner(self.setup, self.settings, weights, self._parents)
 
     def start(self) -> Beams:
-        return self.setup.on_every_node(self._board.scan_order[:1])
+        fixed = self.setup.probe_set and self._step + 1 >= self.setup.learn_slots
+        return self.setup.on_every_node(self.setup.probe_set if fixed else [0])
 
     def decide(self, measurement: Measurement) -> Decision:
         if self._held is not None:
-            return self._finish_survey(self._held, measurement)
-        board = self._board
-        if measurement.round == 0 and not self.setup.frozen:
-            self._offers, self._new_pass, self._sweeping = [], measurement.new_pass, False
-            if measurement.new_pass or measurement.step == self.setup.learn_slots:
-                board.radio_map.ledger["hidden"] = 0
-        verdict, probes, best = plan(
-            self._parts, self._weights, measurement.beams, measurement.snr, measurement.answered,
-            measurement.round, measurement.new_pass,
-        )  # fmt: skip
-        if verdict == TAKE_SWEEP:
-            probes = rest_of_sweep(board.links.snr >= 0)
-        ranking = ranked_measured(board.links.snr) if verdict == SERVE else None
-        if self.setup.frozen:
-            return Decision(probes, best if verdict == SERVE else None, ranking=ranking)
-        if self._learner:
-            self._offers.append(
-                Offer(board.beams.copy(), board.features.copy(), board.values.copy())
-            )
+            return self._finish(self._held, measurement)
+        setup, state, track, links = self.setup, self._state, self._track, self._links
+        costs, matches, (levels, tops, marks) = self._costs, self._matches, self._map
+        beams, snr, answered = measurement.beams, measurement.snr, measurement.answered
+        grid, narrow = (track, links, self._neighbours, self._parents), self._neighbours.shape[1]
+        slots, new_pass = 0, measurement.new_pass
+        if measurement.round == 0:
+            slots = max(measurement.step - self._step, 1)
+            self._step, self._rounds = measurement.step, []
+            if setup.probe_set:
+                self._status["has_probe_set"] = self._step >= setup.learn_slots
+            if setup.has_position:
+                self._position_m = np.fmin(measurement.side["position_m"], NOWHERE_M).tolist()
+            at_m = self._position_m
+            belief.advance(state, costs, levels, marks, track, links, matches, new_pass, *at_m)
+        observe(*grid, beams, snr, slots, new_pass)
+        nodes = set_prices(state, track, links, narrow, answered, beams.shape[1], slots, new_pass)
+        belief.locate(state, costs, levels, track, beams, snr, matches)
+        offered = propose(state, *grid, tops, matches, nodes)
+        rows = np.zeros((len(nodes) * ACTIONS, len(FEATURES)), np.float32)
+        belief.foresee(state, levels, track, matches, nodes, offered, rows)
+        describe(state, *grid, nodes, offered, rows)
+        network = self.settings.network
+        values = forward(self.weights, NETWORK.widths, rows) if network else by_rule(rows)
+        verdict, probes, ranking = choose(state, track, links, narrow, nodes, offered, values)
+        self._rounds += nodes, offered, values, probes, rows
         if verdict != SERVE:
-            self._sweeping = verdict == TAKE_SWEEP
-            return Decision(probes)
-        return self._serve(Decision(probes, best, ranking=ranking), measurement.step)
+            return Decision(probes if verdict == PROBE else self._unread(verdict, answered))
+        if setup.probe_set and self._step + 1 >= setup.learn_slots:
+            probes = self.start()
+        decision = Decision(probes, ranking[:, 0].copy(), None, ranking)
+        if setup.frozen:
+            return decision
+        due = self._step < setup.learn_slots and self._survey.is_due(self._status)
+        if due and (rest := self._unread(SWEEP, answered)).size:
+            self._held = decision
+            return Decision(rest)
+        return self._finish(decision, None)
 
-    def _serve(self, decision: Decision, slot: int) -> Decision:
-        snr = self._board.links.snr.copy()
-        if self._sweeping:
-            self._remember(snr, slot)
-        if slot < self.setup.learn_slots and self._survey.wants_sweep(
-            slot, int(self._status["probes"]), self._new_pass
-        ):
-            rest = rest_of_sweep(snr >= 0)
-            if rest.size and not self._sweeping:
-                self._held = decision
-                return Decision(rest)
-        return self._with_memo(decision, snr, surveyed=False)
+    def _unread(self, sweep: int, answered: Any) -> Beams:
+        wanted = (self._track[:, AGE] > 0) & ((self._track[:, WINS] > 0) | (sweep == SWEEP))
+        return beam_lists(wanted[:, : self.setup.beams] & answered[:, None])
 
-    def _finish_survey(self, decision: Decision, measurement: Measurement) -> Decision:
-        """The planner never sees this sweep, so the network learns on states like scored ones."""
-        self._held, snr = None, self._board.links.snr.copy()
-        nodes, columns = np.nonzero(measurement.beams != NO_BEAM)
-        snr[nodes, measurement.beams[nodes, columns]] = measurement.snr[nodes, columns]
-        self._remember(snr, measurement.step)
-        return self._with_memo(decision, snr, surveyed=True)
-
-    def _remember(self, snr: Floats, slot: int) -> None:
-        radio_map.remember(self._board.radio_map, snr)
-        if slot < self.setup.learn_slots:
-            # Scored slots will have no sweep from a moment ago to lean on, so these get none.
-            ledger = self._board.radio_map.ledger[0]
-            ledger["hidden"] = min(ledger["hidden"] + 1, MOST_HIDDEN_SWEEPS)
-
-    def _with_memo(self, decision: Decision, snr: Floats, surveyed: bool) -> Decision:
-        price = float(self._status["price"]) * self.setup.beams
-        decision.memo = Memo(self._offers, snr, self._new_pass, self._sweeping, surveyed, price)
+    def _finish(self, decision: Decision, survey: Measurement | None) -> Decision:
+        """Remember the slot. Planning never sees a survey, so it learns as if it were scored."""
+        status, track, (levels, tops, marks) = self._status, self._track.copy(), self._map
+        self._held, status["surveyed"] = None, survey is not None
+        if survey:
+            nodes, columns = np.nonzero(survey.beams != NO_BEAM)
+            seen_db = 10 * np.log10(np.maximum(survey.snr[nodes, columns], 10 ** (FLOOR_DB / 10)))
+            track[nodes, SEEN, survey.beams[nodes, columns]] = seen_db
+            status["heard"] |= seen_db.max(initial=FLOOR_DB) > DETECTED_DB
+        decision.memo = [self._state.copy(), track, self._links.copy(), *self._rounds]
+        room = self._step < self.setup.learn_slots or status["added"] < len(tops)
+        news = room or not status["since_sweep"] or status["misfit"] > NEW_MISFIT
+        # An idle lab's noise would push out all that was learned.
+        if news and status["heard"] and self.settings.map and not status["has_probe_set"]:
+            marks[:, status["added"] % len(tops)] = status["since_pass"] == 0, *self._position_m
+            remember(self._state, levels, tops, track)
         return decision
 
     def learn(self, reward: Reward) -> float | None:
-        if self._learner is None:
+        if not (self.settings.network and reward.memo and reward.memo[0][0]["heard"]):
             return None
-        loss = self._learner.learn(reward.step, reward.memo)
-        if loss is not None:
-            self._weights = self._learner.weights()
+        if (loss := self.learner.learn(reward.memo)) is not None:
+            self.weights = self.learner.weights
             self.policy_version += 1
         return loss
 
-    def _start_from(self, weights: Floats) -> None:
-        self._weights = weights if self.settings.network else np.zeros_like(weights)
-        if self.settings.network and not self.setup.frozen:
-            from .learner import Learner
-
-            self._learner = Learner(self.settings, weights, self._generator)
-
     def policy(self) -> Arrays:
-        return {
-            "weights": self._weights,
-            "budget_price": self._board.status["budget_price"].copy(),
-            **nest("map", radio_map.export_map(self._board.radio_map)),
-        }
+        policy = {"network": self.weights, "budget_price": self._state["budget_price"].copy()}
+        return policy | nest("map", self._map.export(self._state))
 
     def load_policy(self, policy: Arrays) -> None:
-        weights, price = NETWORK.checked(policy.get("weights")), policy.get("budget_price")
+        if "weights" in policy:  # of version 0.1, for other inputs, so only its map carries over
+            policy = policy | {"network": self.weights, "budget_price": np.array([FIRST_PRICE])}
+        weights, price = NETWORK.checked(policy.get("network")), policy.get("budget_price")
         if price is None or price.shape != (1,) or not 0 <= price[0] < np.inf:
             raise ValueError("it has no valid price of a probe")
-        radio_map.import_map(self._board.radio_map, unnest("map", policy))
-        if self.setup.probe_budget and price[0]:
-            self._status["budget_price"] = price[0]
-        self._start_from(weights)
+        self._map.load(self._state, unnest("map", policy))
+        self._state["added"] *= self.settings.map
+        self._state["budget_price"], self._track[:, WINS] = price, 0
+        for node, beams in enumerate(self._map.tops[: self._status["added"], :, 0].T):
+            while (beams := beams[beams != NO_BEAM]).size:
+                np.add.at(self._track[node, WINS], beams, 1)
+                beams = self._parents[node, beams]
+        self.start_from(weights)
 
     def state(self) -> Arrays:
-        return {
-            "weights": self._weights,
-            "version": np.array([self.policy_version]),
-            **{name: array.copy() for name, array in self._memory().items()},
-            **nest("survey", self._survey.state()),
-            **nest("learner", self._learner.state() if self._learner else {}),
-        }
+        state: Arrays = {name: array.copy() for name, array in self._memory().items()}
+        state["version"] = np.array([self.policy_version, self._step])
+        state["network"] = self.weights
+        return state | nest("learner", self.learner.state())
 
     def restore(self, state: Arrays) -> None:
-        self._weights = NETWORK.checked(state["weights"])
-        self.policy_version = int(state["version"][0])
+        self._survey.counts[:] = state["survey.counts"]
+        if old := unnest("board", state):  # of version 0.1
+            levels = oldest_first(old["levels"], old["ledger.added"][0])
+            known = {"levels": levels, "contrast_db": old["ledger.contrast_db"]}
+            self.policy_version = int(state["version"][0])
+            self.load_policy({"weights": state["weights"]} | nest("map", known))
+            return
+        self.policy_version, self._step = state["version"].tolist()
+        self.start_from(NETWORK.checked(state["network"]))
+        self.learner.restore(unnest("learner", state))
         for name, array in self._memory().items():
             array[...] = state[name]
-        self._survey.restore(unnest("survey", state))
-        if self._learner:
-            self._learner.restore(unnest("learner", state))
 
     def _memory(self) -> Arrays:
-        """Views of all that the board carries from slot to slot, records split into fields."""
-        board = self._board
-        parts = {"status": board.status, **board.links._asdict(), **board.radio_map._asdict()}
-        return {
-            f"board.{name}.{field}".rstrip("."): array[field] if field else array
-            for name, array in parts.items()
-            for field in array.dtype.names or [""]
-        }
-
-
-def _new_board(setup: Setup, settings: MapDqnSettings) -> Board:
-    status: NDArray[Any] = np.zeros(1, STATUS)
-    status["sweep_slot"] = -1
-    status["learning"], status["probe_cost"] = not setup.frozen, setup.probe_cost
-    status["discount"], status["max_rounds"] = settings.discount, settings.max_rounds
-    if setup.probe_budget:
-        status["probe_budget"], status["budget_price"] = setup.probe_budget, FIRST_BUDGET_PRICE
-    actions = setup.nodes, ACTIONS
-    return Board(
-        status,
-        new_links(setup),
-        radio_map.new_map(setup, settings.map_sweeps if settings.map else 0, settings.sharing),
-        setup.for_each_node(lambda own: own.neighbours[: setup.beams]),
-        scan_order(setup.beams),
-        np.zeros(actions, np.int16),
-        np.zeros((*actions, features.FEATURES), np.float32),
-        np.zeros((*actions, 2), np.float32),
-    )
+        """Views of all that is carried from slot to slot, with records as bytes."""
+        records = {"status": self._state, "links": self._links, "matches": self._matches}
+        records = {name: array.view(np.uint8) for name, array in records.items()}
+        arrays = {"track": self._track, "costs": self._costs, "survey.counts": self._survey.counts}
+        return {**records, **arrays, **self._map._asdict()}

@@ -1,146 +1,203 @@
-"""Q-learning for the network, off the control path. Importing this module loads torch."""
+"""Q-learning, off the control path."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import poisson_nll_loss
 
-from ..fitting import Fitter
+from ...compiling import fast_helper, fast_kernel
 from ..network import Floats
-from ..protocol import Arrays
+from ..protocol import NO_BEAM, Arrays, Beams, Setup
 from ..replay import Replay
 from ..state import nest, pack_generator, restore_generator, unnest
-from .candidates import SWEEP
-from .experience import COLUMNS, TARGET, WHEN, Memo, Offer, outcomes
-from .features import FEATURES, NEXT, NOW, PRIOR_CENTRE, PRIOR_SCALE
-from .radio_map import DETECTED_SNR
+from .actions import ACTIONS, FEATURES, SWEEP
+from .choice import MOST_LOG, NATS_PER_DB, NETWORK, NEXT, NOW, SERVED
 from .settings import MapDqnSettings
-from .values import NETWORK
+from .status import STATUS
+from .track import BREADTH, LINK, SEEN, UNREAD_DB, WINS
 
-SWEPT_ROWS, OTHER_ROWS = 200_000, 30_000
-"""Sweeps are rare and show every action's outcome, so other slots never push theirs out."""
-WARM_UP_ROWS = 500
-AVERAGING = 0.02
+if TYPE_CHECKING:
+    from ..fitting import Fitter
+
+REPLAY_ROWS, WARM_UP_ROWS, AVERAGING = 50_000, 2000, 0.1
 """The weights that act, and give targets, follow the trained ones at this rate."""
-HALF_TRUST_SWEEPS = (100, 4)
-"""The sweeps after which half of what was learned is acted on, for `NOW` and for the rest."""
-VALUE_FLOOR = 0.01
-"""Errors count relative to the value plus this, so that rare large gains do not swamp the rest."""
-PRIOR_PULL = 0.01
-"""The weight of a penalty on corrections, which keeps rarely seen states near their priors."""
+OWN_LINK, HIT_BONUS, WORST_SHARE = 0.015, 0.1, 0.1
+"""A link's own rate counts this much beside the joint rate, so that weak links are kept too. Under
+a budget, where probes take no time, finding the very best beam adds this many nats. A served beam
+loses at most as if it had this share of the best one's SNR."""
+WIDE_LEAST_DB, SEARCH_PROBES_PER_DB = -6.0, 2 / 3
+"""A wide beam shows a path that it reads above this, and finding it takes four probes per 6 dB."""
+LASTING_AIRTIME, LEAST_AIRTIME = 2e-3, 7e-4
+"""What a cheap action would find is soon found anyway: at this share of a slot, its discount is
+halved. A probe counts as taking at least so much."""
+KEPT_VALUE, KEPT_SERVED, LEAST_KEPT, VALUE_FLOOR = 0.03, 0.25, 0.02, 0.003
+"""Actions worth less are kept in proportion, likely serves this much more, and all at least so
+often; the rare ones then weigh more. An error counts relative to the root of value plus floor."""
+ROUND = 5
+"""A memo is a slot's status, track and links, then for each round so many arrays: its nodes, their
+actions, the actions' values, the probes that were chosen, and the actions' features."""
 
 
-def backed_up(offer: Offer, following: Offer, price: float, discount: float) -> Floats:
-    """The Bellman target of a sweep that was not taken.
+@fast_helper
+def _added(old_db: float, new_db: float, others: float, bonus: float) -> float:
+    """The nats that a link adds, beside the power `others` of the noise and the other links."""
+    old, new = math.exp(NATS_PER_DB * old_db), math.exp(NATS_PER_DB * new_db)
+    joint, own = math.log((others + new) / (others + old)), math.log((1 + new) / (1 + old))
+    return joint + OWN_LINK * own + bonus * new / (others + new) if new_db > old_db else 0.0
 
-    Not sweeping lost this slot's gain, and leaves the next slot the cheaper of losing on and
-    paying for the sweep: Q(s) = gain(s) + discount * min(Q(s'), price), shared among nodes.
+
+@fast_kernel
+def add_targets(
+    state: Any, links: Any, outcome: Floats, parents: Beams, nodes: Any, offered: Beams,
+    values: Floats, probes: Beams, later_nodes: Any, later_offered: Beams, later_values: Floats,
+    narrow: int, discount: float, swept: bool, head: int, targets: Floats,
+) -> None:  # fmt: skip
+    """One output's `targets` [actions, 3] for a round, by the track `outcome` of its slot.
+
+    Q(s, a) = gain(s, a) + discount * min(Q(s', a), price(a)): a gain that is left is lost again in
+    the next slot, unless that one pays for the action. Of a node's beams only the best gains, so
+    that gains add up; the rest goes to the wide beams and sweeps that hold the very best. Unless
+    `swept`, only the `probes` have an unbiased outcome, and other actions keep their values.
     """
-    gains, later = offer.values[:, SWEEP, NOW], following.values[:, SWEEP, NEXT]
-    discount *= min(1.0, price / (float(later.sum()) + 1e-12))
-    rows = np.empty((len(gains), COLUMNS), np.float32)
-    rows[:, :FEATURES], rows[:, WHEN] = offer.features[:, SWEEP], NEXT
-    rows[:, TARGET] = gains + discount * later
-    # A silent node's values are zero.
-    return rows if gains.all() else rows[gains > 0]
-
-
-def poisson_loss(priors: Tensor, corrections: Tensor, gains: Tensor) -> tuple[Tensor, float]:
-    """The loss of log values `priors + corrections`, and their mean relative error.
-
-    Its optimum is the mean of the `gains`, even though most of them are zero.
-    """
-    logs = priors + corrections
-    logs = logs - (logs.detach() - 3).relu()  # capped as the planner caps it, but not cut off
-    values = logs.detach().exp()
-    scales = torch.maximum(values + VALUE_FLOOR, (gains - values) / 30)
-    losses = poisson_nll_loss(logs, gains, reduction="none") / scales
-    error = ((values - gains) / scales).abs().mean().item()
-    return (losses + PRIOR_PULL / 2 * corrections**2).mean(), error
+    status, bonus = state[0], HIT_BONUS * (state[0].budget > 0)
+    for at, node in enumerate(nodes):
+        seen_db, beams, share = outcome[node, SEEN, :narrow], offered[at], links[node].share
+        others, top, then = math.exp(status.rate) * (1 - share), seen_db.argmax(), -1
+        held_db, top_db = seen_db[beams[0]], seen_db[top]
+        first_db = second_db = np.float32(UNREAD_DB)
+        for one in beams:
+            if 0 <= one < narrow:
+                second_db = max(second_db, min(seen_db[one], first_db))
+                first_db = max(first_db, seen_db[one])
+        won = _added(second_db if held_db == first_db else held_db, first_db, others, bonus)
+        rest, compared = (
+            _added(first_db, top_db, others, bonus),
+            min(held_db, second_db) > UNREAD_DB,
+        )
+        for place in range(len(later_nodes)):
+            then = place if later_nodes[place] == node else then
+        for index in range(ACTIONS if top_db > UNREAD_DB else 0):
+            beam, row, is_sweep = beams[index], at * ACTIONS + index, index >= ACTIONS - 2
+            known, gain, count, left = swept, 0.0, 1.0, values[row, NEXT]
+            if 0 <= beam < narrow:
+                gain = won * (seen_db[beam] == first_db)
+                for probe in probes[node]:
+                    known |= bool(compared and probe == beam and head != SERVED)
+            elif head == SERVED or (beam == NO_BEAM and not is_sweep):
+                continue
+            elif is_sweep:
+                whole = index == ACTIONS + SWEEP
+                gain = rest * (whole or outcome[node, WINS, top] > 0)
+                count = narrow if whole else status.usual
+            else:
+                holder, breadth_db = top, outcome[node, BREADTH, beam]
+                while holder != NO_BEAM and holder != beam:
+                    holder = np.int64(parents[node, holder])
+                if holder == beam and top_db - breadth_db > WIDE_LEAST_DB:
+                    gain = max(rest - status.price * SEARCH_PROBES_PER_DB * breadth_db, 0)
+            for other in range(ACTIONS if then >= 0 and known else 0):
+                if other == index if is_sweep else later_offered[then, other] == beam:
+                    left = later_values[then * ACTIONS + other, NOW] or left  # 0 once it is read
+            airtime = count * max(status.probe_cost, LEAST_AIRTIME)
+            lasting = discount * airtime / (airtime + LASTING_AIRTIME)
+            target = gain + lasting * min(left, count * status.price)
+            if head == SERVED:
+                kept = math.exp(NATS_PER_DB * (seen_db[beam] - top_db))
+                target = max(-math.log(WORST_SHARE + (1 - WORST_SHARE) * kept), 0)
+            if values[row, head] > 0:
+                targets[row, head] = target if known else values[row, head]
 
 
 class Learner:
-    """Trains onward from `weights`, and moves away from them only as sweeps bear it out."""
+    """Turns slots into experiences, and trains on from `weights`."""
 
-    def __init__(
-        self, settings: MapDqnSettings, weights: Floats, generator: np.random.Generator
-    ) -> None:
-        self._settings, self._generator = settings, generator
-        self._fitter = Fitter(NETWORK, weights, settings.learning_rate)
-        self._origin, self._average = weights.copy(), weights.copy()
-        self._half_trust = np.full(NETWORK.size, HALF_TRUST_SWEEPS[NEXT], np.float32)
-        for part in NETWORK.layers(self._half_trust)[-1]:
-            part[..., NOW] = HALF_TRUST_SWEEPS[NOW]
-        row = np.zeros(COLUMNS, np.float32)
-        self._swept, self._others = Replay(SWEPT_ROWS, rows=row), Replay(OTHER_ROWS, rows=row)
-        self._sweeps = 0
-        self._waiting: Offer | None = None
-        self._waiting_slot, self._waiting_swept = -1, False
-        # Compiling holds the interpreter, so it must not be left to a real-time run's thread.
-        beams, features = np.empty((0, 0), np.int16), np.empty((0, 0, 0), np.float32)
-        outcomes(beams, features, NOW, beams.astype(np.float32))
+    def __init__(self, setup: Setup, settings: MapDqnSettings, weights: Floats, parents: Beams):
+        self.weights, self._setup, self._settings, self._parents = weights, setup, settings, parents
+        self.replay = Replay(REPLAY_ROWS, rows=np.zeros(len(FEATURES) + 4, np.float32))
+        """An experience: the features, a target for each output (-1 if none), and a weight."""
+        self._generator, self._ahead = np.random.default_rng(setup.seed), max(setup.delay_slots, 1)
+        self._slots: list[list[Any]] = []
 
-    def weights(self) -> Floats:
-        """A new array of the weights to act on."""
-        trust = self._sweeps / (self._sweeps + self._half_trust)
-        return self._origin + trust * (self._average - self._origin)
+    @cached_property
+    def fitter(self) -> "Fitter":
+        from ..fitting import Fitter  # loads torch, which a short run never needs
 
-    def learn(self, slot: int, memo: Memo) -> float | None:
-        """Take in a slot; return the loss if an update was made."""
-        # A lab may stand idle for hours, and its noise would push out all that was learned.
-        if memo.snr.max() < DETECTED_SNR:
+        return Fitter(NETWORK, self.weights, self._settings.learning_rate)
+
+    def warm_up(self, state: Any, links: Any, track: Floats) -> None:
+        """Load torch and the kernel now: they hold the interpreter, and real time cannot wait."""
+        none = np.zeros(0, np.int64), np.zeros((0, ACTIONS), np.int16), np.zeros((0, 3), np.float32)
+        self._add(state, links, track, (*none, none[1]), none, False, NOW, none[2])
+        poisson_loss(self.fitter, self.replay["rows"])
+
+    def learn(self, slot: list[Any]) -> float | None:
+        """Take in a slot, and return the loss if an update was made."""
+        if not self.take(slot) or len(self.replay) < WARM_UP_ROWS:
             return None
-        swept = memo.chose_sweep or memo.surveyed
-        ring = self._swept if swept else self._others
-        self._sweeps += swept
-        undecided = memo.offers[:-1] if memo.chose_sweep else memo.offers
-        if self._waiting and self._waiting_slot == slot - 1 and not memo.new_pass:
-            ring.extend(rows=outcomes(self._waiting.beams, self._waiting.features, NEXT, memo.snr))
-            if not self._waiting_swept:
-                discount = self._settings.discount
-                self._others.extend(
-                    rows=backed_up(self._waiting, undecided[-1], memo.sweep_price, discount)
-                )
-        for offer in undecided:
-            ring.extend(rows=outcomes(offer.beams, offer.features, NOW, memo.snr))
-        self._waiting, self._waiting_slot = memo.offers[-1], slot
-        self._waiting_swept = memo.chose_sweep
-        due = swept or slot % self._settings.update_every == 0
-        enough = len(self._swept) + len(self._others) >= WARM_UP_ROWS
-        return self._update() if due and enough else None
+        rows = self.replay.sample(self._generator, self._settings.batch)["rows"]
+        loss = self.fitter.step(poisson_loss(self.fitter, rows))
+        self.weights = self.weights + np.float32(AVERAGING) * (self.fitter.weights() - self.weights)
+        return loss
 
-    def _update(self) -> float:
-        swept, others, size = self._swept["rows"], self._others["rows"], self._settings.batch
-        picks = self._generator.integers(len(swept) + len(others), size=size)
-        early = picks < len(swept)
-        batch = np.concatenate([swept[picks[early]], others[picks[~early] - len(swept)]])
-        chosen = np.arange(size), batch[:, WHEN].astype(np.intp)
-        corrections = self._fitter.model(batch[:, :FEATURES])[chosen]
-        priors = torch.from_numpy(PRIOR_CENTRE + PRIOR_SCALE * batch[chosen]).float()
-        loss, error = poisson_loss(priors, corrections, torch.from_numpy(batch[:, TARGET]))
-        self._fitter.step(loss)
-        self._average += np.float32(AVERAGING) * (self._fitter.weights() - self._average)
-        return error
+    def take(self, slot: list[Any]) -> bool:
+        """Keep a slot. True if enough have come that they were made into experiences."""
+        self._slots.append(slot)
+        if len(slots := self._slots) < self._settings.update_every + self._ahead:
+            return False
+        self._slots, rounds = slots[-self._ahead :], []
+        for number, (state, _, links, *own) in enumerate(slots[: -self._ahead]):
+            last, later = slots[number + self._ahead][0][0], slots[number + 1][-ROUND:-2]
+            if last["step"] - state[0]["step"] != self._ahead or last["since_pass"] < self._ahead:
+                continue
+            for end in range(ROUND, len(own) + 1, ROUND):
+                *round_, features = own[end - ROUND : end]
+                rounds.append((features, round_[2], targets := np.full_like(round_[2], -1)))
+                chose_sweep = end == len(own) - ROUND and not state[0]["since_sweep"]
+                for head in (NOW, NEXT, SERVED) if end == len(own) else (NOW,):
+                    then, outcome = slots[number + (0, 1, self._setup.delay_slots)[head]][:2]
+                    swept = bool(chose_sweep or then[0]["surveyed"])
+                    self._add(state, links, outcome, round_, later, swept, head, targets)
+        if rounds:
+            features, values, targets = map(np.concatenate, zip(*rounds, strict=True))
+            now, next_, loss = np.maximum(targets, values).T
+            chance = np.maximum(now, next_) / KEPT_VALUE + KEPT_SERVED * (loss < 1)
+            chance = np.clip(chance, LEAST_KEPT, 1)
+            kept = np.flatnonzero(self._generator.random(len(chance)) < chance)
+            rows = np.column_stack([features[kept], targets[kept], 1 / chance[kept]])
+            self.replay.extend(rows=rows[targets[kept].max(axis=1) >= 0])
+        return True
+
+    def _add(
+        self, state: Any, links: Any, outcome: Floats, own: Any, later: Any, *rest: Any
+    ) -> None:
+        beams, discount = self._setup.beams, self._settings.discount
+        add_targets(state, links, outcome, self._parents, *own, *later, beams, discount, *rest)
 
     def state(self) -> Arrays:
-        return {
-            "origin": self._origin.copy(),
-            "average": self._average.copy(),
-            "progress": np.array([self._sweeps, self._waiting_slot, self._waiting_swept]),
-            "generator": pack_generator(self._generator),
-            **nest("waiting", self._waiting._asdict() if self._waiting else {}),
-            **nest("fitter", self._fitter.state()),
-            **nest("swept", self._swept.state()),
-            **nest("others", self._others.state()),
-        }
+        sizes = np.array([len(slot) for slot in self._slots], np.int64)
+        state: Arrays = {"generator": pack_generator(self._generator), "slots": sizes}
+        for number, slot in enumerate(self._slots):
+            for at, array in enumerate(slot):
+                state[f"{number}.{at}"] = array.view(np.uint8) if array.dtype.names else array
+        fitter = self.fitter.state() if len(self.replay) >= WARM_UP_ROWS else {}
+        return state | nest("fitter", fitter) | nest("replay", self.replay.state())
 
     def restore(self, state: Arrays) -> None:
-        self._origin[:], self._average[:] = state["origin"], state["average"]
-        self._sweeps, self._waiting_slot, swept = state["progress"].tolist()
-        self._waiting_swept = bool(swept)
         restore_generator(self._generator, state["generator"])
-        waiting = {name: array.copy() for name, array in unnest("waiting", state).items()}
-        self._waiting = Offer(**waiting) if waiting else None
-        self._fitter.restore(unnest("fitter", state))
-        self._swept.restore(unnest("swept", state))
-        self._others.restore(unnest("others", state))
+        for number, count in enumerate(state["slots"]):
+            status, track, links, *rounds = (state[f"{number}.{at}"].copy() for at in range(count))
+            self._slots.append([status.view(STATUS), track, links.view(LINK), *rounds])
+        self.replay.restore(unnest("replay", state))
+        if fitter := unnest("fitter", state):
+            self.fitter.restore(fitter)
+
+
+def poisson_loss(fitter: "Fitter", rows: Floats) -> Any:
+    """Least at the targets' mean, even though most of them are near zero."""
+    logs = fitter.model(rows[:, : len(FEATURES)])
+    logs = logs - (logs.detach() - MOST_LOG).relu()  # capped as `choose` caps it, but not cut off
+    targets, weights = logs.new_tensor(rows[:, len(FEATURES) :]).split(3, dim=1)
+    weights = weights * (targets >= 0) / (logs.detach().exp() + VALUE_FLOOR).sqrt()
+    targets = targets.relu()
+    return (weights * (logs.exp() - targets - targets * logs + targets.xlogy(targets))).mean()

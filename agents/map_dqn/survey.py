@@ -1,35 +1,33 @@
-"""When to add a sweep to an unscored slot."""
+"""When to add a free sweep to an unscored slot."""
+
+from typing import Any
 
 import numpy as np
 
-from ..protocol import Arrays, Setup
+from ..protocol import Setup
+
+SPARE_SWEEPS = 8
+"""So many are left for those that the agent may yet choose itself."""
 
 
 class Survey:
-    """Spreads over `learn_slots` the sweeps that ordinary probes leave of the allowance."""
+    """Spreads what ordinary probes leave of the allowance over the slots that a map will hold."""
 
-    def __init__(self, setup: Setup, sweeps: int) -> None:
-        self._slots, self._beams = setup.learn_slots, setup.beams
+    def __init__(self, setup: Setup, sweeps: int, rows: int) -> None:
+        self._slots, self._beams, self._rows = setup.learn_slots, setup.beams, rows
         self._allowance = sweeps * setup.beams
-        self._ordinary = self._surveyed = self._credit = 0.0
+        self.counts = np.zeros(3)
+        """Probes so far: ordinary ones, those of surveys, and those saved up for the next."""
 
-    def wants_sweep(self, slot: int, probes: int, new_pass: bool) -> bool:
-        """Called once for each unscored slot, with the `probes` that it took anyway."""
-        self._ordinary += probes
-        left, cost = self._slots - slot, self._beams - probes
-        # The margin is for the sweeps that the agent may yet choose for itself.
-        reserve = left * self._ordinary / (slot + 1) + min(8 * self._beams, self._allowance / 4)
-        spare = self._allowance - self._ordinary - self._surveyed - reserve
-        self._credit = min(self._credit + max(spare, 0) / left, 2 * self._beams)
+    def is_due(self, status: Any) -> bool:
+        """Called once for each unscored slot."""
+        (ordinary, spent, saved), probes = self.counts.tolist(), float(status["probes"])
+        ordinary, left, cost = ordinary + probes, self._slots - status["step"], self._beams - probes
+        reserve = left * ordinary / (status["step"] + 1)
+        reserve += min(SPARE_SWEEPS * self._beams, self._allowance / 4)
+        spare = self._allowance - ordinary - spent - reserve if left <= self._rows else 0
+        saved = min(saved + max(spare, 0) / max(left, 1), 2 * self._beams)
         # A pass's first slot is the hardest and the rarest, so it is swept out of turn.
-        if not 0 < cost <= spare or (self._credit < cost and not new_pass):
-            return False
-        self._credit -= cost
-        self._surveyed += cost
-        return True
-
-    def state(self) -> Arrays:
-        return {"counts": np.array([self._ordinary, self._surveyed, self._credit])}
-
-    def restore(self, state: Arrays) -> None:
-        self._ordinary, self._surveyed, self._credit = state["counts"].tolist()
+        due = bool(0 < cost <= spare and (saved >= cost or status["since_pass"] == 0))
+        self.counts[:] = ordinary, spent + due * cost, saved - due * cost
+        return due

@@ -38,6 +38,7 @@ def agent_setup(config: Config, codebook: Codebook, probe_s: float, learn_slots:
         probe_set=probe_set(config, len(codebook)),
         has_position=config.side.has_position,
         origin_deg=config.position_origin_deg,
+        realtime=config.realtime,
     )
 
 

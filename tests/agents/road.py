@@ -63,10 +63,12 @@ class Drive:
                 self.probes = decision.probes
                 if decision.serve is not None:
                     break
-            for beam, seen in zip(decision.serve.tolist(), probed, strict=True):
-                assert beam in (seen or range(setup.beams))
+            assert all(beam in range(setup.beams) for beam in decision.serve.tolist())
             self.served.append(decision.serve.tolist())
-            self.counts.append(max(map(len, probed)))
+            pairs = zip(decision.serve.tolist(), probed, up, strict=True)
+            self.counts.append(
+                max(len(seen) + (on and beam not in seen) for beam, seen, on in pairs)
+            )
             if agent.learns and not setup.frozen:
                 links = truth[range(len(truth)), decision.serve] * up
                 rate = float(np.log2(1 + links.sum()))

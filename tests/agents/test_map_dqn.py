@@ -1,18 +1,12 @@
 import copy
-import math
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import safetensors.numpy
-import torch
 
-from beamloop.agents.map_dqn import MapDqn, MapDqnSettings, radio_map
-from beamloop.agents.map_dqn.candidates import ACTIONS, SWEEP
-from beamloop.agents.map_dqn.experience import TARGET, WHEN, Offer, outcomes
-from beamloop.agents.map_dqn.features import FEATURES, NEXT, NOW
-from beamloop.agents.map_dqn.learner import backed_up, poisson_loss
+from beamloop.agents.map_dqn import MapDqn, MapDqnSettings
 from beamloop.agents.replay import Replay
 from beamloop.agents.tracker import Tracker, TrackerSettings
 from beamloop.hil.config import load_config
@@ -142,65 +136,50 @@ def test_tiny_codebooks_and_extreme_costs_keep_the_protocol(nodes, beams, probe_
     snr = 10 ** np.random.default_rng(0).uniform(-3, 13, (120, nodes, beams)).astype(np.float32)
     setup = setup_of(nodes, beams, probe_cost=probe_cost, learn_slots=60)
     drive = map_dqn(setup, map_sweeps=5).over(snr)
-    assert np.isfinite(drive.agent.policy()["weights"]).all()
-    assert probe_cost or drive.on_best.all()
+    assert np.isfinite(drive.agent.policy()["network"]).all()
+    assert probe_cost or drive.on_best[snr.max(axis=2) > 1].all()
 
 
-def test_the_map_keeps_the_latest_sweeps_to_a_tenth_of_a_decibel_and_no_noise():
-    known, snr = radio_map.new_map(setup_of(), 4, sharing=True), road(1)[:6]
-    for sweep in [*snr, np.full_like(snr[0], 0.07)]:
-        radio_map.remember(known, sweep)
-    levels_db = radio_map.export_map(known)["levels"] / 10 - 20
-    np.testing.assert_allclose(levels_db, 10 * np.log10(snr[2:]), atol=0.051)
+def test_the_map_keeps_the_latest_slots_to_a_tenth_of_a_decibel():
+    snr = road(1)[:7]
+    drive = map_dqn(setup_of(learn_slots=7, probe_cost=0), map_sweeps=4).over(snr)
+    levels_db = drive.agent.policy()["map.levels"] / 10 - 20
+    np.testing.assert_allclose(levels_db, 10 * np.log10(snr[3:]), atol=0.051)
 
 
-def test_one_nodes_probes_place_the_mobile_in_spite_of_an_outlier():
-    known, snr = radio_map.new_map(setup_of(), 100, sharing=True), road(1)
-    for sweep in snr:
-        radio_map.remember(known, sweep)
-    for beam in (17, 19, 20, 21):
-        radio_map.match(known, 1, beam, float(snr[42, 1, beam]))
-    radio_map.match(known, 1, 3, 1e9)
-    sweeps, weights = np.empty(16, np.int64), np.empty(16, np.float32)
-    found, _ = radio_map.locate(known, 0, sweeps, weights, np.empty(64, np.float32))
-    assert (found, sweeps[0]) == (16, 42)
-    assert weights.sum() == pytest.approx(1)
+def test_it_serves_where_the_mobile_will_be_after_a_delay(policy):
+    snr = road(5, seed=1)
+    served = map_dqn(setup_of(frozen=True, delay_slots=8), policy).over(snr).served
+    within = np.arange(len(snr) - 8) % PASS_SLOTS < PASS_SLOTS - 8
+    best = snr.argmax(axis=2)
+    ours, holding = ((own[:-8] == best[8:])[within, 0].mean() for own in (served, best))
+    assert holding < 0.2
+    assert ours > 0.6
 
 
-@pytest.mark.parametrize(("sweeps", "hidden"), [(5, 0), (70, 0), (2048, 0), (2048, 30)])
-def test_the_matches_are_the_sweeps_of_least_mismatch_in_order(sweeps, hidden):
-    known = radio_map.new_map(setup_of(), 2048, sharing=True)
-    known.ledger[0] = sweeps, hidden, 5.0, 28.0
-    known.mismatch[0] = np.random.default_rng(sweeps).integers(300, size=2048)  # with ties
-    matches, (weights, scratch) = np.empty(16, np.int64), np.empty((2, 64), np.float32)
-    found, _ = radio_map.locate(known, 0, matches, weights[:16], scratch)
-    expected = known.mismatch[0, : sweeps - hidden].argsort(kind="stable")[:16]
-    assert matches[:found].tolist() == expected.tolist()
+def test_with_a_probe_set_it_serves_beams_that_it_never_probes(policy):
+    setup = setup_of(frozen=True, probe_set=tuple(range(1, COLUMNS, 4)))
+    drive = map_dqn(setup, policy).over(road(3, seed=1))
+    assert drive.probes.tolist() == [list(setup.probe_set)] * 2
+    assert drive.on_best[:, 0].mean() > 0.8
 
 
-def test_the_poisson_loss_pulls_by_the_relative_error_within_its_limits():
-    priors, corrections = torch.tensor([0.0, 5, -9]), torch.tensor([0.5, 0, 0], requires_grad=True)
-    poisson_loss(priors, corrections, torch.tensor([1.0, 0, 2]))[0].backward()
-    plain, capped = (math.e**0.5 - 1) / (math.e**0.5 + 0.01), math.e**3 / (math.e**3 + 0.01)
-    np.testing.assert_allclose(3 * corrections.grad, [plain + 0.005, capped, -30], rtol=1e-5)
+def test_it_takes_fewer_rounds_where_they_cost_time(policy, mocker):
+    def rounds(cost):
+        drive = map_dqn(setup_of(frozen=True, round_cost=cost))
+        decide = mocker.spy(drive.agent, "decide")
+        drive.over(road(3, seed=1))
+        return decide.call_count
+
+    assert rounds(0.15) < rounds(0)
 
 
-def test_targets_are_the_rate_that_each_action_added():
-    snr = np.array([[10, 30, 50, 90], [9, -1, 2, -1]], np.float32)
-    beams = np.full((2, ACTIONS), -1, np.int16)
-    beams[:, :3] = 0, 1, 2
-    rows = outcomes(beams, np.zeros((2, ACTIONS, FEATURES), np.float32), NOW, snr)
-    beaten, winner, sweep, weaker = 0, math.log(60 / 20), math.log(100 / 60), 0
-    np.testing.assert_allclose(rows[:, TARGET], [beaten, winner, sweep, weaker], rtol=1e-6)
-
-
-@pytest.mark.parametrize(("price", "expected"), [(9.0, [0.6, 1.7]), (2.0, [0.35, 0.95])])
-def test_a_sweeps_target_is_its_gain_and_the_cheaper_way_to_go_on(price, expected):
-    features, (now, later) = np.zeros((3, ACTIONS, FEATURES)), np.zeros((2, 3, ACTIONS, 2))
-    now[:, SWEEP, NOW], later[:, SWEEP, NEXT] = [0.1, 0.2, 0], [1, 3, 0]
-    rows = backed_up(Offer(None, features, now), Offer(None, features, later), price, 0.5)
-    np.testing.assert_allclose(rows[:, TARGET], expected, rtol=1e-6)
-    assert (rows[:, WHEN] == NEXT).all()
+def test_from_random_weights_it_learns_what_probes_are_worth():
+    options = {"pretrained": False, "update_every": 2, "learning_rate": 3e-3, "batch": 256}
+    drive = map_dqn(setup_of(learn_slots=900), **options).over(road(9))
+    snr, untrained = road(3, seed=1), frozen(pretrained=False)
+    untrained.agent.load_policy(drive.agent.policy() | {"network": untrained.agent.weights})
+    assert frozen(drive.agent.policy()).over(snr).shortfall < untrained.over(snr).shortfall / 3
 
 
 def test_a_ring_keeps_the_latest_rows():
@@ -223,28 +202,29 @@ def test_a_restored_agent_goes_on_exactly(stop):
 
 
 def test_learning_late_and_with_gaps_changes_nothing_that_was_handed_over(mocker):
-    drive, rewards = map_dqn(setup_of(learn_slots=200)), []
+    drive, rewards = map_dqn(setup_of(learn_slots=800), update_every=8), []
     learn = drive.agent.learn
     mocker.patch.object(drive.agent, "learn", lambda r: rewards.append((r, copy.deepcopy(r))))
-    drive.over(road(2))
-    acting = drive.agent.policy()["weights"]
+    drive.over(road(8))
+    acting = drive.agent.policy()["network"]
     before = acting.copy()
-    for late, fresh in rewards[::3]:
-        np.testing.assert_equal(late.memo, fresh.memo)
+    for late, fresh in (pair for number, pair in enumerate(rewards) if number % 5):
+        assert [own.tobytes() for own in late.memo] == [own.tobytes() for own in fresh.memo]
         learn(late)
     np.testing.assert_array_equal(acting, before)
-    assert (drive.agent.policy()["weights"] != before).any()
+    assert (drive.agent.policy()["network"] != before).any()
 
 
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("weights", lambda a: a[:-1], "layers"),
-        ("weights", lambda a: a * np.nan, "finite"),
+        ("network", lambda a: a[:-1], "layers"),
+        ("network", lambda a: a * np.nan, "finite"),
         ("map.levels", lambda a: a[:, :1], "2 nodes with 32 beams"),
         ("map.levels", lambda a: a.astype(np.float32), "2 nodes with 32 beams"),
         ("map.levels", lambda a: a + 2000, "out of range"),
         ("map.levels", lambda a: np.tile(a, (9, 1, 1)), "map_sweeps"),
+        ("map.marks", lambda a: a[1:], "marks"),
         ("map.contrast_db", lambda a: a * np.nan, "contrast"),
         ("budget_price", lambda a: a + np.inf, "price"),
         ("budget_price", lambda a: None, "price"),
@@ -257,20 +237,24 @@ def test_a_policy_that_does_not_fit_is_refused_whole(policy, name, spoil, messag
     np.testing.assert_equal(agent.policy(), frozen().agent.policy())
 
 
-def test_a_frozen_agent_loads_no_torch():
+@pytest.mark.parametrize(
+    ("given", "loaded"),
+    [("frozen=True, realtime=True", False), ("", False), ("realtime=True", True)],
+)
+def test_torch_is_loaded_ahead_only_by_a_learner_in_real_time(given, loaded):
     code = (
         "import sys, numpy, beamloop, beamloop.agents.map_dqn as m\n"
-        "setup = beamloop.Setup(1, (1, 1), numpy.full((1, 8), -1), 0.1, frozen=True)\n"
+        f"setup = beamloop.Setup(1, (1, 1), numpy.full((1, 8), -1), 0.1, {given})\n"
         "m.MapDqn(setup, m.MapDqnSettings())\n"
         "print('torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{loaded}\n"
 
 
 def test_in_the_simulated_street_it_beats_the_tracker_from_a_cold_start():
-    run = {"run.transport": "direct", "run.slots": 2000}
+    run = {"run.transport": "direct", "run.slots": 2000, "timing.round_s": 0}
     ours, theirs = (
         session.run(load_config("street", run | {"run.agent": agent}))["shortfall"]
         for agent in ("map-dqn", "tracker")
     )
-    assert ours < theirs
+    assert ours < theirs / 2

@@ -22,9 +22,13 @@ def each_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("agent", ["tracker", "map-dqn"])
-def test_an_order_for_each_node_costs_a_tracking_agent_little(each_its_own, agent):
+def test_an_order_for_each_node_costs_a_tracking_agent_little(each_its_own, agent, tmp_path):
     keys = {"array.shape": [16, 4], "run.agent": agent, "run.slots": 1500}
-    built_in, shuffled = run(small(keys)), run(small(each_its_own, keys))
+    np.save(tmp_path / "ordered.npy", dft_weights(16, 4))
+    # `map-dqn` gains from the built-in wide beams, which a file of the same beams has not.
+    ordered = {"codebook.kind": "weights", "codebook.path": tmp_path / "ordered.npy"}
+    built_in = run(small(ordered if agent == "map-dqn" else {}, keys))
+    shuffled = run(small(each_its_own, keys))
     assert shuffled["genie_rate"] == pytest.approx(built_in["genie_rate"], rel=1e-5)
     assert shuffled["shortfall"] < 1.2 * built_in["shortfall"]
 

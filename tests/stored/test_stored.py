@@ -19,11 +19,13 @@ import pytest
 from safetensors.numpy import load_file
 
 from beamloop import InputError, compare, evaluate, plan_comparison
+from beamloop.agents.state import unnest
 from beamloop.hil.config import load_config
 from beamloop.hil.devices.calibration import load_calibration
 from beamloop.hil.devices.simulated import SimulatedFrontEnd
 from beamloop.hil.phy.codebook import build_codebook
 from beamloop.hil.runs import session
+from beamloop.hil.runs.roster import agent_setup, make_agent
 from beamloop.hil.traces.reader import Trace
 from beamloop.hil.traces.verify import verify
 from beamloop.hil.views.report.writer import write_report
@@ -48,6 +50,15 @@ def assert_as_released(slots, released):
     np.testing.assert_allclose(slots["rate"], released["rate"], atol=1e-3)
 
 
+def assert_goes_on(agent, slots, released):
+    """`map-dqn` keeps only its map, so it decides otherwise, and must deliver no less."""
+    if agent == "dqn":
+        assert_as_released(slots, released)
+        return
+    ours, theirs = (own["rate"] * (1 - 0.03 * np.array(own["probes"])) for own in (slots, released))
+    assert ours.mean() >= theirs.mean()
+
+
 @LEARNERS
 def test_a_run_verifies_and_goes_on_from_its_checkpoint(stored, results, agent):
     folder = stored / agent
@@ -58,7 +69,7 @@ def test_a_run_verifies_and_goes_on_from_its_checkpoint(stored, results, agent):
     verdict, trace = verify(folder), Trace(folder)
     assert (verdict.slots, verdict.problems) == (30, [])
     assert trace.slots(slice(16)).tobytes() == before.tobytes()
-    assert_as_released(trace.slots(slice(16, 30)), results[agent]["resumed"])
+    assert_goes_on(agent, trace.slots(slice(16, 30)), results[agent]["resumed"])
     if weights := results[agent].get("resumed_weights"):  # needs the memory and Adam's moments
         learned = load_file(folder / "policy.safetensors")["weights"]
         np.testing.assert_allclose(learned, weights, atol=1e-4)
@@ -79,7 +90,21 @@ def test_a_policy_is_deployed(stored, results, agent):
     given |= {"run.frozen": True, "run.slots": 20, "run.seed": 7, "timing.round_s": 0}
     given["impairments"] = {}  # the preset had none of its own then
     session.run(load_config(stored / "small.toml", given), stored / "deployed")
-    assert_as_released(Trace(stored / "deployed").slots(), results[agent]["deployed"])
+    assert_goes_on(agent, Trace(stored / "deployed").slots(), results[agent]["deployed"])
+
+
+@pytest.mark.parametrize("source", ["policy", "checkpoint"])
+def test_the_map_carries_over_whole(stored, source):
+    config, folder = load_config(stored / "map-dqn/config.toml"), stored / "map-dqn"
+    agent = make_agent(config, agent_setup(config, build_codebook(config), config.timing.probe_s))
+    released = load_file(folder / "policy.safetensors")
+    if source == "policy":
+        agent.load_policy(released)
+    else:
+        agent.restore(unnest("agent", load_file(folder / "checkpoint.safetensors")))
+    assert len(released["map.levels"]) == 8
+    for name in ("map.levels", "map.contrast_db"):
+        np.testing.assert_array_equal(agent.policy()[name], released[name])
 
 
 def test_a_calibration_is_its_boards_and_gives_the_same_codes(stored, results):
