@@ -33,8 +33,9 @@ ABLATIONS = {
     "Defaults": {},
     **{
         f"`{key} = false`": {f"agents.map-dqn.{key}": False}
-        for key in ("network", "map", "sharing")
+        for key in ("network", "map", "motion", "sharing", "pretrained")
     },
+    "With position, 2 m off": {"side.position_error_m": 2},
 }
 SWEEP_CASES = (1, 8), (1, 4), (6, 8)
 """Every how many measured sweeps one is kept, and the probe budget."""
@@ -124,7 +125,7 @@ class Tables:
         self.scores((f"`{scene}`", scene, *run) for scene in SCENES[1:] for run in runs)
 
     def probe_set(self):
-        agents = "sweep", "supervised"
+        agents = "sweep", "supervised", OURS
         self.scores(("`street`", "street", agent, NO_TRIP | QUARTER) for agent in agents)
 
     def ablations(self):
