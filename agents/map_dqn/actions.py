@@ -43,6 +43,7 @@ SHARED = {
 }  # fmt: skip
 FEATURES = FORESEEN | OWN | SHARED
 SCALES = np.tile(np.array([*FEATURES.values()], np.float32), ACTIONS)
+CHANCE = list(FEATURES).index("chance_now")
 FIRST_OWN, FIRST_SHARED, USUAL_PRICE = len(FORESEEN), len(FORESEEN) + len(OWN), 0.01
 
 
@@ -134,15 +135,18 @@ def describe(
         own, link, around = track[node], links[node], neighbours[node, links[node].best]
         best_db, moves = own[LEVEL, link.best], 1.0 * status.moves
         rows, sides = out[at * ACTIONS : (at + 1) * ACTIONS], _sides(status, link)
+        # Nothing was foreseen for a node that was silent when the matches were mapped.
+        unmapped = status.misfit < 1 and not rows[0, CHANCE] and not rows[0, CHANCE + 2]
         shared = (
             np.sqrt(link.share), np.log(link.share + 1e-9), 1.0 * best_db,
             (best_db - link.before_db) * unit * moves, (best_db - link.peak_db) * unit,
-            status.peak - status.rate, link.stay, link.last_stay, status.misfit, status.probes,
+            status.peak - status.rate, link.stay, link.last_stay,
+            1.0 if unmapped else status.misfit, status.probes,
             1.0 * status.round, 1.0 * status.since_pass, 1.0 * status.since_sweep,
             status.usual / narrow,
             np.log(status.price / USUAL_PRICE + 1e-3), status.round_cost, 1.0 * status.delay,
             status.contrast_db, 1.0 * (status.budget > 0), 1.0 * status.has_probe_set,
-            1.0 * status.sweeps,
+            0.0 if unmapped else 1.0 * status.sweeps,
         )  # fmt: skip
         for index in range(ACTIONS):
             beam, side, opposite, near, holder = offered[at, index], -2, 0.0, 0.0, link.best
