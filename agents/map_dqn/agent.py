@@ -48,7 +48,9 @@ class MapDqn(Agent):
         groups = 1 if settings.sharing and not setup.probe_set else setup.nodes
         self._costs = np.zeros((groups, belief.COST_LINES, settings.map_sweeps), np.float32)
         self._matches = np.zeros((groups, belief.MATCHES), belief.MATCH)
-        self._survey = Survey(setup, settings.learn_sweeps, settings.map_sweeps)
+        every_slot = setup.probe_set and "learn_sweeps" not in settings.model_fields_set
+        sweeps = 2 * setup.learn_slots if every_slot else settings.learn_sweeps
+        self._survey = Survey(setup, sweeps, settings.map_sweeps)
         self._rounds: list[Any] = []
         self._held: Decision | None = None
         self._position_m = [NOWHERE_M, NOWHERE_M]
@@ -85,7 +87,7 @@ class MapDqn(Agent):
             belief.advance(state, costs, levels, marks, track, links, matches, new_pass, *at_m)
         observe(*grid, beams, snr, slots, new_pass)
         nodes = set_prices(state, track, links, narrow, answered, beams.shape[1], slots, new_pass)
-        belief.locate(state, costs, levels, track, beams, snr, matches)
+        belief.locate(state, costs, levels, marks, track, beams, snr, matches)
         offered = propose(state, *grid, tops, matches, nodes)
         rows = np.zeros((len(nodes) * ACTIONS, len(FEATURES)), np.float32)
         belief.foresee(state, levels, track, matches, nodes, offered, rows)

@@ -84,8 +84,9 @@ def advance(
 
 @fast_kernel
 def locate(
-    state: Any, costs: Floats, levels: Beams, track: Floats, beams: Beams, snr: Floats, matches: Any
-) -> None:
+    state: Any, costs: Floats, levels: Beams, marks: Floats, track: Floats, beams: Beams,
+    snr: Floats, matches: Any,
+) -> None:  # fmt: skip
     """Weigh a round against every row, and fill `matches` [1 or nodes, MATCHES], best first."""
     status, places, keys = state[0], np.empty(MATCHES, np.int16), np.empty(LANES, np.int32)
     rows = min(status.added, costs.shape[2])
@@ -118,6 +119,7 @@ def locate(
             match, lane = matches[group, place], places[place if places[place] >= 0 else 0]
             match.row = row = keys[lane] & ROW_BITS
             match.way = status.moves * (1 if own[turn, row] <= own[turn + 1, row] else -1)
+            match.way *= not (marks[BEGAN, row] and marks[BEGAN, (row + 1) % max(rows, 1)])
             match.weight = (fits[lane] / fits[places[0]]) ** SHARPNESS if places[place] >= 0 else 0
 
 

@@ -50,7 +50,8 @@ class RadioMap(NamedTuple):
             raise ValueError("its map has levels out of range")
         if (rows := len(levels)) > capacity:
             raise ValueError(f"its map needs agents.map-dqn.map_sweeps = {rows} or more")
-        marks = arrays.get("marks", np.tile([0, NOWHERE_M, NOWHERE_M], (rows, 1)))  # none in 0.1
+        # Version 0.1 kept sweeps that were any number of slots apart, so each begins a pass.
+        marks = arrays.get("marks", np.tile([1, NOWHERE_M, NOWHERE_M], (rows, 1)))
         if marks.shape != (rows, len(self.marks)) or not np.isfinite(marks).all():
             raise ValueError("its map has no valid marks")
         if contrast_db is None or contrast_db.shape != (1,) or not 0.1 < contrast_db[0] < 200:

@@ -7,7 +7,8 @@ from ..protocol import Settings
 
 class MapDqnSettings(Settings):
     learn_sweeps: int = Field(2000, ge=0)
-    """The probes per node that unscored opening slots may take in all, counted in full sweeps."""
+    """The probes per node that unscored opening slots may take in all, counted in full sweeps.
+    If it is not given, each of them is swept under `run.probe_set`, as by `supervised`."""
     map_sweeps: int = Field(5120, ge=1, le=16384)
     """The slots that the map holds, swept or not. A new one replaces the oldest."""
     max_rounds: int = Field(7, ge=1, le=32)

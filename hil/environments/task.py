@@ -63,7 +63,10 @@ class Task:
             raise InputError("chosen_probes does not fit in the one beam that `node` takes")
         self.codebook = build_codebook(config)
         if probes is not None:
-            config = load_config(config, {"run.probe_set": _beams(probes, len(self.codebook))})
+            beams = _beams(probes, len(self.codebook))
+            if config.run.probe_set and (outside := set(beams) - set(config.run.probe_set)):
+                raise InputError(f"probes has beam {min(outside)}, which run.probe_set has not")
+            config = load_config(config, {"run.probe_set": beams})
         self.config, self.has_position = config, position
         self.score_slot = 0 if score_routes else None
         self.episode_slots = (

@@ -157,6 +157,16 @@ def test_it_serves_where_the_mobile_will_be_after_a_delay(policy):
     assert ours > 0.6
 
 
+def test_an_old_map_of_scattered_sweeps_does_not_lead_it_astray_under_a_delay():
+    levels = np.rint(100 * np.log10(road(12)[::7]) + 200).astype(np.int16)
+    old = {"weights": np.zeros(1), "map.levels": levels, "map.contrast_db": np.array([28.0])}
+    snr = road(5, seed=1)
+    served = map_dqn(setup_of(frozen=True, delay_slots=3), old).over(snr).served
+    best = snr.argmax(axis=2)
+    ours, holding = ((own[:-3] == best[3:])[:, 0].mean() for own in (served, best))
+    assert ours > 0.9 * holding
+
+
 def test_with_a_probe_set_it_serves_beams_that_it_never_probes(policy):
     setup = setup_of(frozen=True, probe_set=tuple(range(1, COLUMNS, 4)))
     drive = map_dqn(setup, policy).over(road(3, seed=1))

@@ -144,7 +144,7 @@ def test_advance(calls):
 
 def test_locate(calls):
     matched = 0
-    for (state, costs, levels, track, beams, snr, before), after, _ in calls["locate"]:
+    for (state, costs, levels, _, track, beams, snr, before), after, _ in calls["locate"]:
         status, rows, matches = state[0], min(state[0]["added"], 280), after[-1][0]
         cost = costs[0, status["turn"] :][:2, :rows].min(axis=0) + costs[0, -1, :rows]
         for node, order in enumerate(np.argsort(-snr, axis=1, kind="stable")[:, :16]):

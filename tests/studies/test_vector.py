@@ -174,6 +174,7 @@ def test_gymnasiums_wrappers_count_its_episodes():
         ({"position": 2.5}, "position is True or False"),
         ({"position": True}, "side.position_error_m: is not set"),
         ({"config": "phaser", "overrides": {"run.backend": "emulator"}}, 'mode="sync"'),
+        ({"probes": [5], "overrides": {"run.probe_set": [1]}}, "beam 5, which run.probe_set"),
     ],
 )
 def test_a_bad_option_is_named(options, message):
