@@ -73,14 +73,13 @@ def _whole_slots(trace: Trace) -> tuple[int, str | None]:
     try:
         trace.check(slice(slot, slot + 1))
     except Damage as damage:
-        if not slot and trace.config is None:
-            return 0, f"{damage}; import it again"
+        if not slot:  # cutting the run back would throw all of it away
+            return 0, f"{damage}; later slots may still be readable, but it cannot be resumed"
         slots, summary = (
             shlex.quote(str(trace.folder / n)) for n in (layout.SLOTS, layout.SUMMARY)
         )
-        aim = f"use or resume the {slot:,} slots before it" if slot else "start again from slot 0"
         return slot, (
-            f"{damage}; to {aim}, keep a copy of the folder, whose later slots may be readable, "
+            f"{damage}; to use or resume the {slot:,} slots before it, keep a copy of the folder, "
             f"then run: truncate -s {slot * trace.slot_dtype.itemsize} {slots} && rm -f {summary}"
         )
     return start, f"{trace.folder} changed while it was checked"

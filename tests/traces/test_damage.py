@@ -55,15 +55,15 @@ def test_a_summary_that_lost_its_checksum_is_not_believed(copy):
 
 
 @pytest.mark.parametrize("name", ["slots.bin", "captures.bin", "bs2.sigmf-data"])
-@pytest.mark.parametrize(("killed", "share"), [(False, 0.5), (True, 0.5), (False, 0)])
-def test_damage_is_refused_with_a_repair_that_works(
-    small, tracked, copy, assert_same_run, name, killed, share
+@pytest.mark.parametrize("killed", [False, True])
+def test_damage_in_the_middle_is_refused_with_a_repair_that_works(
+    small, tracked, copy, assert_same_run, name, killed
 ):
     if killed:
         Synced(60, Trace(copy).slots(-1)["time_s"][0]).write(copy)
         (copy / "summary.json").unlink()
-    start = int((copy / name).stat().st_size * share)
-    zero(copy / name, start, start + 64)
+    middle = (copy / name).stat().st_size // 2
+    zero(copy / name, middle, middle + 64)
     before = contents(copy)
     with pytest.raises(Damage, match=f"{name}: slot .*then run: ") as refusal:
         session.run(small(run__slots=70), copy, resume=True)
